@@ -1,0 +1,2 @@
+// Package schema says what a user may declare, as types and pure rules.
+package schema

@@ -1,0 +1,176 @@
+package schema
+
+import (
+	"time"
+
+	"harness/schema/event"
+	"harness/schema/when"
+)
+
+// Kind says what a harness executes.
+type Kind string
+
+// The kinds that are not agent adapters.
+const (
+	Command Kind = "command"
+	Generic Kind = "generic"
+)
+
+// IsAgent reports whether an adapter builds the kind's argv.
+func (k Kind) IsAgent() bool { return k != Command && k != Generic }
+
+// RestartPolicy says which exits are followed by another start.
+type RestartPolicy string
+
+// The restart policies. "unless-stopped" decodes to RestartAlways.
+const (
+	RestartNo        RestartPolicy = "no"
+	RestartOnFailure RestartPolicy = "on-failure"
+	RestartAlways    RestartPolicy = "always"
+)
+
+// OnChange says what an edit does to a running resident.
+type OnChange string
+
+// The values of on_change.
+const (
+	ChangeRestart OnChange = "restart"
+	ChangeHold    OnChange = "hold"
+)
+
+// Overlap says what a firing does while an earlier one is still in flight.
+type Overlap string
+
+// The values of on_overlap.
+const (
+	OverlapSkip    Overlap = "skip"
+	OverlapQueue   Overlap = "queue"
+	OverlapReplace Overlap = "replace"
+)
+
+// Delivery says how a command receives its prompt.
+type Delivery string
+
+// The values of prompt_delivery.
+const (
+	DeliverArgv  Delivery = "argv"
+	DeliverStdin Delivery = "stdin"
+	DeliverFile  Delivery = "file"
+)
+
+// Shutdown says how a resident is stopped when its operating hours end.
+type Shutdown string
+
+// The values of hours_shutdown.
+const (
+	ShutdownGraceful  Shutdown = "graceful"
+	ShutdownImmediate Shutdown = "immediate"
+)
+
+// WorktreeAt says which commit a run's worktree starts from.
+type WorktreeAt string
+
+// The values of worktree_at.
+const (
+	AtHead  WorktreeAt = "head"
+	AtEvent WorktreeAt = "event"
+)
+
+// Unlimited is the MaxRestarts of a harness that never gives up.
+const Unlimited = -1
+
+// Health is the probe that decides whether a resident is ready.
+type Health struct {
+	Argv     []string
+	Interval time.Duration
+	Timeout  time.Duration
+	// Grace follows a start or a wake; failures during it are not counted.
+	Grace    time.Duration
+	Failures int
+}
+
+// Harness is a valid [harness.NAME] table with defaults applied and paths made
+// absolute. Templates are as the operator wrote them. A zero cap means no cap.
+type Harness struct {
+	// Name is PROJECT/NAME for a project's harness, as are the names in After.
+	Name        string
+	Kind        Kind
+	Description string
+	Source      string
+
+	Argv        []string
+	Args        []string
+	AgentArgs   []string
+	Transcripts Kind
+	Workdir     string
+	Env         map[string]string
+	EnvFile     string
+
+	Prompt             string
+	PromptFile         string
+	PromptTemplate     string
+	PromptTemplateFile string
+	PromptDelivery     Delivery
+	UntrustedInline    bool
+
+	Model      string
+	AutoAccept bool
+	MaxTurns   int
+	Quiet      bool
+
+	Enabled      bool
+	Restart      RestartPolicy
+	RestartDelay time.Duration
+	MaxRestarts  int
+	StopGrace    time.Duration
+	OnChange     OnChange
+	After        []string
+	Health       *Health
+
+	Hours                *when.Hours
+	HoursShutdown        Shutdown
+	HoursShutdownTimeout time.Duration
+
+	Schedule *when.Schedule
+	CatchUp  bool
+	// Triggers holds "webhook.NAME", "channel.NAME", "run.NAME" and "manual".
+	Triggers []string
+	Match    event.Filter
+	Exclude  event.Filter
+
+	Timeout       time.Duration
+	StallTimeout  time.Duration
+	KeepRuns      int
+	MaxQueue      int
+	OnOverlap     Overlap
+	MaxParallel   int
+	GroupBy       []string
+	MaxIterations int
+	Worktree      bool
+	WorktreeAt    WorktreeAt
+
+	MaxRunsPerDay int
+	MaxTokens     int64
+	MaxCostUSD    float64
+	DailyCostUSD  float64
+	QuotaGroup    string
+}
+
+// HasPrompt reports whether one of the four prompt keys is set.
+func (h *Harness) HasPrompt() bool {
+	return h.Prompt != "" || h.PromptFile != "" || h.PromptTemplate != "" || h.PromptTemplateFile != ""
+}
+
+// IsJob reports whether each firing gets a run record.
+func (h *Harness) IsJob() bool { return h.Schedule != nil || len(h.Triggers) > 0 }
+
+// IsOneShot reports whether the process is expected to end by itself.
+func (h *Harness) IsOneShot() bool { return h.IsJob() || h.HasPrompt() }
+
+// Observed returns the agent whose transcripts tell what the harness does, or "".
+func (h *Harness) Observed() Kind {
+	if h.Kind.IsAgent() {
+		return h.Kind
+	}
+	return h.Transcripts
+}

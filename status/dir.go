@@ -1,0 +1,79 @@
+package status
+
+import (
+	"path/filepath"
+	"strconv"
+)
+
+// Dir is the state directory. Its methods are the only statement of its layout.
+type Dir string
+
+// RunFile is one of the files that a run may have.
+type RunFile string
+
+// The files of a run.
+const (
+	LogFile    RunFile = ".log"
+	EventFile  RunFile = ".event.json"
+	PromptFile RunFile = ".prompt"
+	StreamFile RunFile = ".stream.jsonl"
+	// InputFile is a chained run's copy of the earlier run's output.
+	InputFile RunFile = ".input"
+)
+
+// RunFiles lists every RunFile.
+var RunFiles = []RunFile{LogFile, EventFile, PromptFile, StreamFile, InputFile}
+
+func (d Dir) join(elem ...string) string {
+	return filepath.Join(append([]string{string(d)}, elem...)...)
+}
+
+// Intent is the path of state.json.
+func (d Dir) Intent() string { return d.join("state.json") }
+
+// Database is the path of the run store.
+func (d Dir) Database() string { return d.join("runs.db") }
+
+// Lock is the file that the one daemon of this directory holds.
+func (d Dir) Lock() string { return d.join("daemon.lock") }
+
+// DaemonLog is where a detached daemon writes its log.
+func (d Dir) DaemonLog() string { return d.join("daemon.log") }
+
+// Socket is the control socket's place of last resort.
+func (d Dir) Socket() string { return d.join("harness.sock") }
+
+// SocketNote is where the daemon notes the path of its control socket.
+func (d Dir) SocketNote() string { return d.join("socket-path") }
+
+// LastGood holds a copy of each accepted config file.
+func (d Dir) LastGood() string { return d.join("last-good") }
+
+// Packages holds the installed packages.
+func (d Dir) Packages() string { return d.join("packages") }
+
+// Work holds the default working directories of agent one-shots.
+func (d Dir) Work() string { return d.join("work") }
+
+// Worktrees holds the git worktrees of runs, as NAME/ID.
+func (d Dir) Worktrees() string { return d.join("worktrees") }
+
+// Incoming holds event files that have no run id yet.
+func (d Dir) Incoming() string { return d.join("incoming") }
+
+// Log is a harness's durable log.
+func (d Dir) Log(name string) string { return d.join("logs", name+".log") }
+
+// Prompt is the prompt file of a one-shot that has no records.
+func (d Dir) Prompt(name string) string { return d.join("prompts", name+".prompt") }
+
+// Jobs holds a directory for each job.
+func (d Dir) Jobs() string { return d.join("jobs") }
+
+// Job holds the files of a job's runs.
+func (d Dir) Job(name string) string { return filepath.Join(d.Jobs(), name) }
+
+// Run is the path of one file of a run.
+func (d Dir) Run(name string, id int64, file RunFile) string {
+	return filepath.Join(d.Job(name), strconv.FormatInt(id, 10)+string(file))
+}
