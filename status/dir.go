@@ -1,8 +1,10 @@
 package status
 
 import (
+	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 )
 
 // Dir is the state directory. Its methods are the only statement of its layout.
@@ -58,6 +60,14 @@ func (d Dir) Work() string { return d.join("work") }
 // Worktrees holds the git worktrees of runs, as NAME/ID.
 func (d Dir) Worktrees() string { return d.join("worktrees") }
 
+// Worktree is the git worktree made for one run.
+func (d Dir) Worktree(name string, id int64) string {
+	return filepath.Join(d.Worktrees(), name, strconv.FormatInt(id, 10))
+}
+
+// Outbox holds the alerts that are not yet delivered.
+func (d Dir) Outbox() string { return d.join("outbox.json") }
+
 // Incoming holds event files that have no run id yet.
 func (d Dir) Incoming() string { return d.join("incoming") }
 
@@ -76,4 +86,19 @@ func (d Dir) Job(name string) string { return filepath.Join(d.Jobs(), name) }
 // Run is the path of one file of a run.
 func (d Dir) Run(name string, id int64, file RunFile) string {
 	return filepath.Join(d.Job(name), strconv.FormatInt(id, 10)+string(file))
+}
+
+// HighestRun returns the highest run id that has left a file, or 0.
+func (d Dir) HighestRun(name string) int64 {
+	var highest int64
+	for _, dir := range []string{d.Job(name), filepath.Join(d.Worktrees(), name)} {
+		entries, _ := os.ReadDir(dir) // a job that never ran has no directory
+		for _, e := range entries {
+			digits, _, _ := strings.Cut(e.Name(), ".")
+			if id, err := strconv.ParseInt(digits, 10, 64); err == nil {
+				highest = max(highest, id)
+			}
+		}
+	}
+	return highest
 }

@@ -36,6 +36,9 @@ const (
 // Finished reports whether the outcome is final.
 func (o Outcome) Finished() bool { return o != RunQueued && o != RunRunning }
 
+// Retriable reports whether `retry --failed` picks a run with this outcome.
+func (o Outcome) Retriable() bool { return o == RunFailed || o == RunTimedOut || o == RunInterrupted }
+
 // Record is one firing of a job. It never holds a prompt, an environment or payload data.
 type Record struct {
 	Harness   string    `json:"harness"`
@@ -63,9 +66,11 @@ type Record struct {
 	RetryOf int64 `json:"retry_of,omitempty"`
 	Attempt int   `json:"attempt,omitempty"`
 	// Iteration counts the rounds of a chain, from 1.
-	Iteration int    `json:"iteration,omitempty"`
-	Worktree  string `json:"worktree,omitempty"`
-	Usage     *Usage `json:"usage,omitempty"`
+	Iteration int `json:"iteration,omitempty"`
+	// Chain names the jobs that led to this run in its iteration, first to last.
+	Chain    []string `json:"chain,omitempty"`
+	Worktree string   `json:"worktree,omitempty"`
+	Usage    *Usage   `json:"usage,omitempty"`
 }
 
 // Tokens counts tokens by kind. Input leaves out cached tokens.

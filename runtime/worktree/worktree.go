@@ -1,0 +1,188 @@
+// Package worktree gives a run its own detached git worktree, and removes one
+// only when that loses no work.
+package worktree
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// baseRef is private to each worktree, and marks the commit that it began at.
+const baseRef = "refs/worktree/harness-base"
+
+// Git runs git in one environment, which supplies its credentials.
+type Git struct {
+	Env []string
+}
+
+// run returns git's output, or an error with the last line that it complained in.
+func (g Git) run(ctx context.Context, dir string, args ...string) (string, error) {
+	// Hooks are off: core.hooksPath may point into the tree, which may be a stranger's commit.
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.hooksPath=/dev/null", "-C", dir}, args...)...)
+	cmd.Env = append(slices.DeleteFunc(slices.Clone(g.Env), namesRepository), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
+	// In a session of its own, ssh finds no terminal to prompt on and ends with git.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = time.Second
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		said := strings.TrimSpace(stderr.String())
+		return "", fmt.Errorf("git %s: %w: %s", args[0], err, said[strings.LastIndexByte(said, '\n')+1:])
+	}
+	return strings.TrimSuffix(string(out), "\n"), nil
+}
+
+// namesRepository reports whether a variable would turn git to another checkout than -C names.
+func namesRepository(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return name == "GIT_DIR" || name == "GIT_WORK_TREE" || name == "GIT_INDEX_FILE" || name == "GIT_COMMON_DIR"
+}
+
+// Create makes a worktree at path from the repository that holds workdir, at
+// HEAD or, if sha is not empty, at that commit. What an interrupted attempt left
+// at path is replaced.
+func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
+	commit, err := g.run(ctx, workdir, "rev-parse", "--verify", "HEAD")
+	if err != nil {
+		return fmt.Errorf("workdir %s must be in a git repository with a commit: %w", workdir, err)
+	}
+	if sha != "" {
+		if err := g.obtain(ctx, workdir, sha); err != nil {
+			return err
+		}
+		commit = sha
+	}
+	if err := os.RemoveAll(path); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	// Twice forced, it takes over a registration that is stale and locked.
+	if _, err := g.run(ctx, workdir, "worktree", "add", "--quiet", "--force", "--force", "--detach", path, commit); err != nil {
+		return err
+	}
+	_, err = g.run(ctx, path, "update-ref", baseRef, commit)
+	return err
+}
+
+// NoCommitError is the cause when neither the repository nor origin has the commit.
+// It does not repeat the sha, which is event data and stays out of records.
+type NoCommitError struct{ Workdir, Why string }
+
+func (e *NoCommitError) Error() string {
+	return fmt.Sprintf("the commit that event.sha names is not in %s and origin did not supply it: %s", e.Workdir, e.Why)
+}
+
+func (g Git) obtain(ctx context.Context, workdir, sha string) error {
+	if _, err := g.run(ctx, workdir, "cat-file", "-e", sha+"^{commit}"); err == nil {
+		return nil
+	}
+	// These options leave the person's refs, tags and FETCH_HEAD as they are.
+	_, err := g.run(ctx, workdir, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "origin", sha)
+	if err != nil {
+		return &NoCommitError{Workdir: workdir, Why: strings.ReplaceAll(err.Error(), sha, "<sha>")}
+	}
+	return nil
+}
+
+// Enter returns the directory of the worktree at path that corresponds to
+// workdir: its root, unless workdir is a sub-directory of a repository and the
+// worktree has that too.
+func (g Git) Enter(ctx context.Context, workdir, path string) string {
+	prefix, err := g.run(ctx, workdir, "rev-parse", "--show-prefix")
+	if err != nil {
+		return path
+	}
+	// A link in a stranger's commit must not lead the run out of its tree.
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return path
+	}
+	defer root.Close()
+	if info, err := root.Stat(filepath.Clean(prefix)); err != nil || !info.IsDir() {
+		return path
+	}
+	return filepath.Join(path, prefix)
+}
+
+// unsaved says what removing the worktree would lose, or "".
+func (g Git) unsaved(ctx context.Context, path string) string {
+	if _, err := os.Lstat(filepath.Join(path, ".git")); err != nil {
+		return "it is no longer a git worktree"
+	}
+	changes, err := g.run(ctx, path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+	if err != nil {
+		return err.Error()
+	}
+	if changes != "" {
+		return "uncommitted changes"
+	}
+	commit, err := g.run(ctx, path, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", baseRef, "--")
+	if err != nil {
+		return err.Error()
+	}
+	if commit != "" {
+		return "unpushed commits"
+	}
+	return ""
+}
+
+// Remove removes the worktree at path, unless it holds work; then it says what.
+func (g Git) Remove(ctx context.Context, path string) (kept string, err error) {
+	if _, err := os.Lstat(path); os.IsNotExist(err) {
+		return "", nil
+	}
+	if why := g.unsaved(ctx, path); why != "" {
+		return why, nil
+	}
+	_, err = g.run(ctx, path, "worktree", "remove", path)
+	return "", err
+}
+
+// Unsaved is a worktree that pruning spares.
+type Unsaved struct {
+	Path string `json:"path"`
+	Why  string `json:"why"`
+}
+
+// All lists the worktrees under root, which holds them as NAME/ID.
+func All(root string) []string {
+	var paths []string
+	jobs, _ := os.ReadDir(root) // there is no root until the first worktree
+	for _, job := range jobs {
+		runs, _ := os.ReadDir(filepath.Join(root, job.Name()))
+		for _, run := range runs {
+			paths = append(paths, filepath.Join(root, job.Name(), run.Name()))
+		}
+	}
+	return paths
+}
+
+// Kept lists the worktrees under root that hold uncommitted or unpushed work.
+func Kept(root string) ([]Unsaved, error) {
+	paths := All(root)
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	if _, err := exec.LookPath("git"); err != nil {
+		return nil, err
+	}
+	var kept []Unsaved
+	for _, path := range paths {
+		if why := (Git{Env: os.Environ()}).unsaved(context.Background(), path); why != "" {
+			kept = append(kept, Unsaved{Path: path, Why: why})
+		}
+	}
+	return kept, nil
+}

@@ -1,0 +1,38 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+)
+
+var (
+	// ErrNewer refuses a store that a later version of Harness wrote.
+	ErrNewer = errors.New("written by a newer version of Harness; upgrade, or move it away to start afresh")
+	// ErrDamaged marks a store that cannot be read.
+	ErrDamaged = errors.New("damaged")
+)
+
+// SetAside renames a damaged store, and the companion files that have its path
+// plus one of the suffixes, so that nothing overwrites them. It returns the new path.
+func SetAside(path string, suffixes ...string) (string, error) {
+	aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000000Z")
+	// Companions go first: a journal left beside a new database would damage that too.
+	for _, suffix := range append(suffixes, "") {
+		if err := os.Rename(path+suffix, aside+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("setting a damaged store aside: %w", err)
+		}
+	}
+	return aside, nil
+}
+
+// SyncDir makes the names in a directory durable.
+func SyncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
