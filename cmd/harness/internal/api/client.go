@@ -1,0 +1,276 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"syscall"
+	"time"
+
+	"harness/status"
+)
+
+// ErrNoDaemon means that nothing listens on the control socket.
+var ErrNoDaemon = errors.New("the daemon is not running")
+
+// ErrHungUp means that the connection ended before the reply did, as it may when the controller is replaced.
+var ErrHungUp = errors.New("the daemon hung up before it had answered")
+
+// HasCode reports whether err is the daemon's refusal with that code.
+func HasCode(err error, code Code) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code == code
+}
+
+// Transient reports whether err comes of a controller being replaced, so that asking again may succeed.
+func Transient(err error) bool { return errors.Is(err, ErrHungUp) || HasCode(err, CodeUnavailable) }
+
+// Client calls the control API. It is safe for concurrent use.
+type Client struct {
+	socket    string
+	transport *http.Transport
+}
+
+// NewClient returns a client of the daemon at socket. It connects at the first call.
+func NewClient(socket string) *Client {
+	c := &Client{socket: socket}
+	// With no idle connections, a request never goes to a controller that has since been replaced.
+	c.transport = &http.Transport{DialContext: c.dial, DisableKeepAlives: true, DisableCompression: true}
+	return c
+}
+
+// Socket is the path that the client dials.
+func (c *Client) Socket() string { return c.socket }
+
+func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", c.socket)
+}
+
+// send returns a reply that is a success. A body is JSON, or an io.Reader that is sent as it is.
+func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
+	content, raw := body.(io.Reader)
+	if !raw && body != nil {
+		data, err := json.Marshal(body)
+		if err != nil {
+			return nil, err
+		}
+		content = bytes.NewReader(data)
+	}
+	req, err := http.NewRequestWithContext(ctx, method, "http://harness"+path, content)
+	if err != nil {
+		return nil, err
+	}
+	if header != nil {
+		req.Header = header
+	}
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, c.explain(ctx, err)
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	refusal := new(Error)
+	if json.NewDecoder(resp.Body).Decode(refusal) != nil || refusal.Code == "" {
+		return nil, fmt.Errorf("the daemon answered %q; if it is older than this binary, run `harness daemon restart`", resp.Status)
+	}
+	return nil, refusal
+}
+
+// explain names a failure of the connection.
+func (c *Client) explain(ctx context.Context, err error) error {
+	op, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case op == nil || op.Op != "dial":
+		return fmt.Errorf("%w: %w", ErrHungUp, err)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return ErrNoDaemon
+	case errors.Is(err, syscall.EINVAL):
+		return fmt.Errorf("the path %s is too long for a socket; name a shorter one with --socket or HARNESS_SOCKET", c.socket)
+	}
+	return fmt.Errorf("cannot reach the daemon at %s: %w", c.socket, op.Err)
+}
+
+// exchange returns the whole of a reply. A query that a restart cuts off is asked again.
+func (c *Client) exchange(ctx context.Context, method, path string, body any) ([]byte, http.Header, error) {
+	for try := 0; ; try++ {
+		data, header, err := c.exchangeOnce(ctx, method, path, body)
+		if method != http.MethodGet || !Transient(err) || try == 5 {
+			return data, header, err
+		}
+		time.Sleep(10 * time.Millisecond << try)
+	}
+}
+
+func (c *Client) exchangeOnce(ctx context.Context, method, path string, body any) ([]byte, http.Header, error) {
+	resp, err := c.send(ctx, method, path, body, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	buf := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
+	if _, err := buf.ReadFrom(resp.Body); err != nil {
+		return nil, nil, c.explain(ctx, err)
+	}
+	return buf.Bytes(), resp.Header, nil
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body any) (reply T, err error) {
+	data, _, err := c.exchange(ctx, method, path, body)
+	if err == nil {
+		err = json.Unmarshal(data, &reply)
+	}
+	return reply, err
+}
+
+func (c *Client) do(ctx context.Context, method, path string, body any) error {
+	_, _, err := c.exchange(ctx, method, path, body)
+	return err
+}
+
+func harnessPath(name string) string { return "/v1/harnesses/" + url.PathEscape(name) }
+
+// query encodes the values that are not zero, with its "?".
+func query(values map[string]int64) string {
+	q := url.Values{}
+	for key, n := range values {
+		if n != 0 {
+			q.Set(key, strconv.FormatInt(n, 10))
+		}
+	}
+	return "?" + q.Encode()
+}
+
+// Daemon returns the daemon's own status.
+func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
+	return call[Daemon](ctx, c, http.MethodGet, "/v1/daemon", nil)
+}
+
+// StopDaemon asks the daemon to stop, and does not wait for it.
+func (c *Client) StopDaemon(ctx context.Context) error {
+	return c.do(ctx, http.MethodPost, "/v1/daemon/stop", nil)
+}
+
+// RestartDaemon asks for a new controller, and does not wait for it.
+func (c *Client) RestartDaemon(ctx context.Context, u Upgrade) error {
+	return c.do(ctx, http.MethodPost, "/v1/daemon/restart", u)
+}
+
+// Reload reads the config again.
+func (c *Client) Reload(ctx context.Context, r Reload) (Reloaded, error) {
+	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", r)
+}
+
+// Diff says what a reload would change.
+func (c *Client) Diff(ctx context.Context, o Overlay) (Diff, error) {
+	return call[Diff](ctx, c, http.MethodPost, "/v1/diff", o)
+}
+
+// Harnesses returns every harness by name, and the number of config errors.
+func (c *Client) Harnesses(ctx context.Context) (list []status.Harness, configErrors int, err error) {
+	data, header, err := c.exchange(ctx, http.MethodGet, "/v1/harnesses", nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	configErrors, _ = strconv.Atoi(header.Get("Harness-Config-Errors"))
+	err = json.Unmarshal(data, &list)
+	return list, configErrors, err
+}
+
+// Describe returns all that is known of one harness.
+func (c *Client) Describe(ctx context.Context, name string) (Description, error) {
+	return call[Description](ctx, c, http.MethodGet, harnessPath(name), nil)
+}
+
+// Remove removes a scratchpad, or the history of a harness that is no longer declared.
+func (c *Client) Remove(ctx context.Context, name string) error {
+	return c.do(ctx, http.MethodDelete, harnessPath(name), nil)
+}
+
+// Order starts, stops, restarts, pauses or resumes a harness.
+func (c *Client) Order(ctx context.Context, name string, verb Verb, o Order) (status.Harness, error) {
+	return call[status.Harness](ctx, c, http.MethodPost, harnessPath(name)+"/"+string(verb), o)
+}
+
+// Trigger fires a job, with an event file unless that is nil.
+func (c *Client) Trigger(ctx context.Context, name string, event io.Reader) (status.Record, error) {
+	return call[status.Record](ctx, c, http.MethodPost, harnessPath(name)+"/trigger", event)
+}
+
+// Retry queues runs again and returns the new records.
+func (c *Client) Retry(ctx context.Context, name string, r Retry) ([]status.Record, error) {
+	return call[[]status.Record](ctx, c, http.MethodPost, harnessPath(name)+"/retry", r)
+}
+
+// Runs returns the newest records of a harness, or of all when name is "".
+func (c *Client) Runs(ctx context.Context, name string, limit int) ([]status.Record, error) {
+	q := url.Values{"harness": {name}, "limit": {strconv.Itoa(limit)}}
+	return call[[]status.Record](ctx, c, http.MethodGet, "/v1/runs?"+q.Encode(), nil)
+}
+
+// Run returns one record.
+func (c *Client) Run(ctx context.Context, name string, id int64) (status.Record, error) {
+	return call[status.Record](ctx, c, http.MethodGet, fmt.Sprintf("%s/runs/%d", harnessPath(name), id), nil)
+}
+
+// WaitRun returns a record once it is finished, however often the controller is replaced meanwhile.
+func (c *Client) WaitRun(ctx context.Context, name string, id int64) (status.Record, error) {
+	for {
+		r, err := call[status.Record](ctx, c, http.MethodGet, fmt.Sprintf("%s/runs/%d?wait=1", harnessPath(name), id), nil)
+		if !Transient(err) {
+			return r, err
+		}
+	}
+}
+
+// Triggers returns the status of every source.
+func (c *Client) Triggers(ctx context.Context) ([]status.Source, error) {
+	return call[[]status.Source](ctx, c, http.MethodGet, "/v1/triggers", nil)
+}
+
+// Usage returns the totals of the last days.
+func (c *Client) Usage(ctx context.Context, days int) ([]status.DayUsage, error) {
+	return call[[]status.DayUsage](ctx, c, http.MethodGet, "/v1/usage?days="+strconv.Itoa(days), nil)
+}
+
+// Screen returns the lines that a process shows. It fails with CodeNotFound when
+// the process has no emulator. A run of 0 is the current one.
+func (c *Client) Screen(ctx context.Context, name string, run int64) ([]string, error) {
+	return call[[]string](ctx, c, http.MethodGet, harnessPath(name)+"/screen"+query(map[string]int64{"run": run}), nil)
+}
+
+// Up registers a project.
+func (c *Client) Up(ctx context.Context, p Project) (Diff, error) {
+	return call[Diff](ctx, c, http.MethodPost, "/v1/projects", p)
+}
+
+// Down stops and forgets a project.
+func (c *Client) Down(ctx context.Context, project string) (Diff, error) {
+	return call[Diff](ctx, c, http.MethodDelete, "/v1/projects/"+url.PathEscape(project), nil)
+}
+
+// AddScratchpad starts an unsaved harness.
+func (c *Client) AddScratchpad(ctx context.Context, s Scratchpad) (status.Harness, error) {
+	return call[status.Harness](ctx, c, http.MethodPost, "/v1/scratchpads", s)
+}
+
+// Profiles returns every profile.
+func (c *Client) Profiles(ctx context.Context) ([]Profile, error) {
+	return call[[]Profile](ctx, c, http.MethodGet, "/v1/profiles", nil)
+}
+
+// UseProfile makes one profile the only one that counts.
+func (c *Client) UseProfile(ctx context.Context, name string) ([]Profile, error) {
+	return call[[]Profile](ctx, c, http.MethodPost, "/v1/profiles/"+url.PathEscape(name)+"/use", nil)
+}
