@@ -221,3 +221,27 @@ func (m *Masker) String(s string) string {
 	}
 	return s
 }
+
+// Row masks a row of a screen, where a program may have wrapped or clipped a
+// secret itself: any longer part of a known one is hidden too.
+func (m *Masker) Row(row string) string {
+	const part = 12
+	row = m.String(row)
+	for _, secret := range m.secrets {
+		var spans []span
+		for i := 0; i+part <= len(row); i++ {
+			if !strings.Contains(secret, row[i:i+part]) {
+				continue
+			}
+			if last := len(spans) - 1; last >= 0 && i < spans[last].to {
+				spans[last].to = i + part
+			} else {
+				spans = append(spans, span{i, i + part})
+			}
+		}
+		if len(spans) > 0 {
+			row = strings.ToValidUTF8(string(redact(nil, []byte(row), 0, spans)), "")
+		}
+	}
+	return row
+}

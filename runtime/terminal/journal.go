@@ -1,0 +1,201 @@
+package terminal
+
+import (
+	"strings"
+	"time"
+
+	uv "github.com/charmbracelet/ultraviolet"
+
+	"harness/runtime/output"
+)
+
+const (
+	settleTick = 250 * time.Millisecond
+	// A row that changes restlessAfter times, each within calmTicks of the last, is a clock or a
+	// spinner: its text is logged only if it then stands for calmTicks.
+	restlessAfter = 2
+	calmTicks     = 8
+	// A line that is back within forgetTicks was only repainted.
+	forgetTicks = 3
+	maxCarry    = 64 << 10
+)
+
+// journal turns a screen into log lines: each line once, when it has settled, scrolls away or is cleared.
+type journal struct {
+	screen *screen
+	lines  *output.Lines
+	tick   int
+	known  map[string]*sighting
+	rows   map[int]*rowHistory
+	// carry is the part of a wrapped line that has scrolled away already.
+	carry string
+}
+
+// sighting is what is known of one text.
+type sighting struct {
+	// logged is how many copies of it on the screen the logs have.
+	logged      int
+	first, last int
+}
+
+type rowHistory struct {
+	text    string
+	changed int
+	changes int
+}
+
+type screenLine struct {
+	row  int
+	text string
+}
+
+func newJournal(s *screen, lines *output.Lines) *journal {
+	j := &journal{screen: s, lines: lines, known: map[string]*sighting{}, rows: map[int]*rowHistory{}}
+	s.scrolled = j.scrolled
+	s.clearing = func() {
+		j.record(func(_ *sighting, restless bool) bool { return !restless })
+		j.carry = ""
+	}
+	s.restored = func() { j.accept(true) }
+	return j
+}
+
+// worthLogging leaves out blank rows, frames and vi's tildes.
+func worthLogging(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r != ' ' && r != '~' && (r < '─' || r > '▟') })
+}
+
+func (j *journal) read() []screenLine {
+	var lines []screenLine
+	line := screenLine{text: j.carry}
+	for y := range j.screen.size.Rows {
+		row := j.screen.row(y)
+		line.text += rowText(row)
+		if wraps(row) && y < j.screen.size.Rows-1 {
+			continue
+		}
+		if line.text = strings.TrimRight(line.text, " "); worthLogging(line.text) {
+			lines = append(lines, line)
+		}
+		line = screenLine{row: y + 1}
+	}
+	return lines
+}
+
+func (j *journal) sight(text string) *sighting {
+	s := j.known[text]
+	if s == nil {
+		s = &sighting{first: j.tick}
+		j.known[text] = s
+	}
+	s.last = j.tick
+	return s
+}
+
+func (j *journal) log(text string) { j.lines.PutLine(j.lines.Masker().Row(text)) }
+
+// accept takes the lines on the screen as logged, the cursor's only if withCursor is set.
+func (j *journal) accept(withCursor bool) {
+	lines := j.read()
+	if n := len(lines) - 1; n >= 0 && !withCursor && j.reaches(lines[n].row, j.screen.cursor().Y) {
+		lines = lines[:n]
+	}
+	copies := map[string]int{}
+	for _, line := range lines {
+		copies[line.text]++
+		j.sight(line.text).logged = copies[line.text]
+	}
+}
+
+// reaches reports whether the line that starts on row from goes on to row to.
+func (j *journal) reaches(from, to int) bool {
+	for from < to && wraps(j.screen.row(from)) {
+		from++
+	}
+	return from == to
+}
+
+func (j *journal) scrolled(row uv.Line) {
+	clear(j.rows) // every row changes, and none is a spinner for that
+	j.carry += rowText(row)
+	if wraps(row) && len(j.carry) < maxCarry {
+		return
+	}
+	text := strings.TrimRight(j.carry, " ")
+	j.carry = ""
+	if s := j.known[text]; s != nil && s.logged > 0 {
+		s.logged--
+	} else if worthLogging(text) {
+		j.log(text)
+	}
+}
+
+// record logs the lines that are new and ready, and reports whether any is left to wait for.
+func (j *journal) record(ready func(s *sighting, restless bool) bool) (waiting bool) {
+	copies := map[string]int{}
+	for _, line := range j.read() {
+		copies[line.text]++
+		restless := j.restless(line)
+		switch s := j.sight(line.text); {
+		case copies[line.text] <= s.logged:
+		case ready(s, restless):
+			s.logged++
+			j.log(line.text)
+		default:
+			waiting = true
+		}
+	}
+	return waiting
+}
+
+func (j *journal) restless(line screenLine) bool {
+	h := j.rows[line.row]
+	if h == nil {
+		h = &rowHistory{text: line.text, changed: j.tick}
+		j.rows[line.row] = h
+	}
+	if j.tick-h.changed >= calmTicks {
+		h.changes = 0
+	}
+	if h.text != line.text {
+		h.text, h.changed = line.text, j.tick
+		h.changes++
+	}
+	return h.changes >= restlessAfter
+}
+
+// settle is called each tick while there is output, and for as long as it returns true.
+func (j *journal) settle() bool {
+	j.tick++
+	waiting := j.record(func(s *sighting, restless bool) bool {
+		return j.tick > s.first && !restless
+	})
+	for text, s := range j.known {
+		if s.last < j.tick && s.logged == 0 || j.tick-s.last >= forgetTicks {
+			delete(j.known, text)
+		}
+	}
+	// Time is counted in ticks, so they go on until every row has come to rest.
+	for _, h := range j.rows {
+		waiting = waiting || j.tick-h.changed < calmTicks
+	}
+	return waiting
+}
+
+// flush logs every line that the logs lack.
+func (j *journal) flush() { j.record(func(*sighting, bool) bool { return true }) }
+
+func (j *journal) logged() map[string]int {
+	logged := map[string]int{}
+	for text, s := range j.known {
+		logged[text] = s.logged
+	}
+	return logged
+}
+
+func (j *journal) restore(logged map[string]int, carry string) {
+	for text, n := range logged {
+		j.sight(text).logged = n
+	}
+	j.carry = carry
+}

@@ -1,0 +1,259 @@
+package terminal
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
+
+	"harness/runtime/output"
+)
+
+const (
+	// A viewer that is maxQueue behind skips to the current screen.
+	maxQueue = 1 << 20
+	// framePause spaces the screens of a viewer that cannot take the output as it comes.
+	framePause  = 30 * time.Millisecond
+	noticePause = 2 * time.Second
+
+	detachHint = "Ctrl-] detaches"
+)
+
+// Options describe one viewer.
+type Options struct {
+	ReadOnly bool
+	// Cols and Rows are zero when its output is no terminal.
+	Cols, Rows int
+}
+
+// viewer is one attach session. The Hub's mutex guards it.
+type viewer struct {
+	conn io.Closer
+	wake chan struct{}
+	size size
+	// refusal says why it cannot type, if it cannot.
+	refusal string
+
+	queue []byte
+	// stale is set when it needs the whole screen after its queue, and modes are then its terminal's.
+	stale bool
+	modes modes
+	// painted is set while it gets screens in the place of output.
+	painted bool
+	// shifted is set when it shows lines that the process did not print.
+	shifted bool
+	greeted bool
+	notice  string
+	noticed time.Time
+	gone    bool
+}
+
+func (v *viewer) signal() {
+	select {
+	case v.wake <- struct{}{}:
+	default:
+	}
+}
+
+// drop ends the session from our side.
+func (v *viewer) drop() {
+	v.gone = true
+	_ = v.conn.Close() // nothing more is to be said on it
+	v.signal()
+}
+
+// Serve runs one attach session until either side ends it, and closes conn.
+func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
+	v := h.join(conn, o)
+	defer h.leave(v)
+	go h.listen(v, conn)
+
+	var frames []byte
+	if v.refusal != "" {
+		frames = appendFrames(frames, frameViewOnly, nil)
+	}
+	for range v.wake {
+		out, painted, ended, gone := h.take(v)
+		if gone {
+			return nil
+		}
+		if h.stream != nil {
+			out = bytes.ReplaceAll(output.Strip(nil, out), []byte("\n"), []byte("\r\n"))
+		}
+		if len(out) > 0 {
+			frames = appendFrames(frames, frameOutput, out)
+		}
+		if ended {
+			frames = appendFrames(frames, frameEnded, nil)
+		}
+		if _, err := conn.Write(frames); err != nil || ended {
+			if errors.Is(err, net.ErrClosed) {
+				return nil
+			}
+			return err
+		}
+		if frames = frames[:0]; painted {
+			time.Sleep(framePause)
+		}
+	}
+	return nil
+}
+
+func (h *Hub) join(conn io.Closer, o Options) *viewer {
+	v := &viewer{conn: conn, wake: make(chan struct{}, 1), size: size{o.Cols, o.Rows}.bounded(), stale: true}
+	switch {
+	case h.stream != nil:
+		v.refusal = "view only: this run is on pipes and takes no input"
+	case h.stdinIsPrompt:
+		v.refusal = "view only: this run's stdin is the prompt, so keys do not reach it"
+	case o.ReadOnly:
+		v.refusal = "view only: attached read-only"
+	}
+	if !o.ReadOnly {
+		v.notice = v.refusal
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.viewers = append(h.viewers, v)
+	if h.master != nil {
+		h.fit()
+		if h.lost && !h.done {
+			h.lost = false
+			h.redraw()
+		}
+	}
+	if v.signal(); h.parked {
+		v.drop()
+	}
+	return v
+}
+
+func (h *Hub) leave(v *viewer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	v.drop()
+	h.viewers = slices.DeleteFunc(h.viewers, func(other *viewer) bool { return other == v })
+	h.fit()
+}
+
+func (h *Hub) listen(v *viewer, conn io.Reader) {
+	r := bufio.NewReader(conn)
+	var buf []byte
+	for {
+		kind, payload, err := readFrame(r, buf)
+		h.mu.Lock()
+		switch {
+		case err != nil:
+			v.drop()
+		case kind == frameResize:
+			v.size = decodeSize(payload).bounded()
+			if h.fit(); h.screen != nil {
+				h.invalidate(v)
+			}
+		case kind != frameInput:
+		case v.refusal != "":
+			h.tell(v, v.refusal)
+		case !h.send(payload, maxInput):
+			h.tell(v, "input was dropped: the process is not reading it")
+		}
+		h.mu.Unlock()
+		if buf = payload; err != nil {
+			return
+		}
+	}
+}
+
+func (h *Hub) tell(v *viewer, notice string) {
+	if time.Since(v.noticed) > noticePause {
+		v.notice, v.noticed = notice, time.Now()
+		v.signal()
+	}
+}
+
+// forward never waits. Addressed output is right only on a terminal of the PTY's size; any other is painted.
+func (h *Hub) forward(v *viewer, p []byte) {
+	if v.stale {
+		return
+	}
+	if v.painted {
+		v.stale = true
+		v.signal()
+		return
+	}
+	v.queue = append(v.queue, p...)
+	if v.signal(); len(v.queue) > maxQueue || h.screen != nil && h.view(v) != h.size {
+		h.invalidate(v)
+	}
+}
+
+func (h *Hub) invalidate(v *viewer) {
+	if !v.stale && !v.painted {
+		v.modes = h.modes.clone()
+	}
+	v.stale = true
+	v.signal()
+}
+
+func (h *Hub) view(v *viewer) size { return cmp.Or(v.size, h.currentSize()) }
+
+// take returns what a viewer has yet to see. More screens follow one that is painted.
+func (h *Hub) take(v *viewer) (out []byte, painted, ended, gone bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if v.gone {
+		return nil, false, false, true
+	}
+	if v.notice != "" && h.screen != nil {
+		h.invalidate(v)
+	}
+	out, v.queue = v.queue, nil
+	if v.stale {
+		out = h.catchUp(v, out)
+	}
+	if v.notice != "" {
+		out = h.appendNotice(out, v)
+		v.notice, v.shifted = "", true
+	}
+	v.stale, v.greeted = false, true
+	return out, v.painted, h.done, false
+}
+
+func (h *Hub) catchUp(v *viewer, out []byte) []byte {
+	if h.stream != nil {
+		if v.greeted {
+			out = append(out, "\n[harness] lines were skipped here to catch up\n"...)
+		} else {
+			out = append(out, "[harness] "+detachHint+"\n"...)
+		}
+		return append(out, bytes.TrimLeft(h.tail, "\n")...)
+	}
+	s, view := h.screen, h.view(v)
+	if v.shifted = s == nil && !v.greeted; v.shifted {
+		s = h.replay(view, "\x1b[2m[harness] "+detachHint+"\x1b[m\r\n")
+	} else if s == nil {
+		s = h.replay(view, "")
+	}
+	out = s.paint(out, view, v.modes)
+	v.modes, v.painted = h.modes.clone(), view != s.size
+	return out
+}
+
+func (h *Hub) appendNotice(out []byte, v *viewer) []byte {
+	text := "[harness] " + v.notice
+	switch {
+	case h.stream != nil:
+		return append(out, text+"\n"...)
+	case h.screen == nil:
+		return append(out, "\r\n"+text+"\r\n"...)
+	}
+	view := h.view(v)
+	out = append(moveTo(out, uv.Pos(0, view.Rows-1)), "\x1b[;7m"+ansi.Truncate(text, view.Cols-1, "")+"\x1b[m\x1b[K"...)
+	return append(moveTo(out, h.screen.cursor()), h.screen.pen.String()...)
+}
