@@ -1,0 +1,7 @@
+//go:build !linux
+
+package disk
+
+func lease(int) leaseState { return noLease }
+
+func release(int) {}

@@ -1,0 +1,129 @@
+// Package gitindex tells a change that git brought from one that a person
+// typed: git moves a file's index entry when it writes the file.
+package gitindex
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"harness/spec/disk"
+)
+
+const patience = 5 * time.Second
+
+// ErrLocked says that git is at work. It writes files before its index, so the
+// index tells nothing yet.
+var ErrLocked = errors.New("git is changing the working tree (index.lock exists)")
+
+// Entries maps a file or link to its index entries, which are "" if it has none.
+type Entries = map[string]string
+
+// Read returns the entries of the files at paths, of the links that lead to
+// them, and of everything in earlier.
+func Read(paths []string, earlier Entries) (Entries, error) {
+	entries := Entries{}
+	for step := range earlier {
+		entries[step] = ""
+	}
+	for _, path := range paths {
+		for _, step := range disk.Steps(path) {
+			entries[step] = ""
+		}
+	}
+	trees := map[string][]string{}
+	for step := range entries {
+		if top := workTree(step); top != "" {
+			trees[top] = append(trees[top], step)
+		}
+	}
+	for top, steps := range trees {
+		if err := list(top, steps, entries); err != nil {
+			return nil, err
+		}
+	}
+	return entries, nil
+}
+
+// workTree returns the nearest directory above path that has a .git, or "".
+func workTree(path string) string {
+	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return dir
+		}
+	}
+	return ""
+}
+
+func list(top string, steps []string, entries Entries) error {
+	gitDir, err := git(top, nil, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return err
+	}
+	if _, err := os.Lstat(filepath.Join(gitDir, "index.lock")); err == nil {
+		return ErrLocked
+	}
+	out, err := git(top, nil, append([]string{"ls-files", "--stage", "-z", "--"}, steps...)...)
+	if err != nil {
+		return err
+	}
+	for line := range strings.SplitSeq(out, "\x00") {
+		entry, name, _ := strings.Cut(line, "\t")
+		step := filepath.Join(top, name)
+		if _, asked := entries[step]; asked && name != "" {
+			entries[step] += entry
+		}
+	}
+	return nil
+}
+
+// Moved reports whether an entry has gone from earlier to anything but the
+// accepted content, which is where `git add` and `git commit` take it.
+func Moved(earlier, now Entries, accepted map[string][]byte) (bool, error) {
+	contents := map[string][]byte{}
+	for path, content := range accepted {
+		steps := disk.Steps(path)
+		contents[steps[len(steps)-1]] = content
+	}
+	for step, was := range earlier {
+		if now[step] == was {
+			continue
+		}
+		// An entry is "MODE OBJECT STAGE"; a conflict has several.
+		fields := strings.Fields(now[step])
+		content, isFile := contents[step]
+		if len(fields) != 3 || fields[2] != "0" || !isFile {
+			return true, nil
+		}
+		// With --path, line ends and filters are applied as `git add` applies them.
+		object, err := git(workTree(step), content, "hash-object", "--stdin", "--path", step)
+		if err != nil || object != fields[1] {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+func git(dir string, stdin []byte, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "git", append([]string{"--literal-pathspecs", "-c", "core.fsmonitor=false"}, args...)...)
+	cmd.Dir, cmd.Stdin, cmd.WaitDelay = dir, bytes.NewReader(stdin), time.Second
+	// A daemon started from a git hook inherits variables that name another repository.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "GIT_") && !strings.HasPrefix(v, "GIT_CONFIG_")
+	})
+	out, err := cmd.Output()
+	if exit := new(exec.ExitError); errors.As(err, &exit) && len(exit.Stderr) > 0 {
+		line, _, _ := strings.Cut(string(exit.Stderr), "\n")
+		return "", fmt.Errorf("git %s: %s", args[0], line)
+	}
+	return strings.TrimSuffix(string(out), "\n"), err
+}
