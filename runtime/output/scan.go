@@ -222,8 +222,10 @@ func controlString(kind Kind, p []byte, seen int) (Kind, int) {
 }
 
 // Strip appends p to dst without its escape sequences and control characters, tabs and newlines excepted.
-func Strip(dst, p []byte) []byte {
-	var s Scanner
+func Strip(dst, p []byte) []byte { return new(Scanner).Strip(dst, p) }
+
+// Strip is the function Strip, for text that comes in pieces.
+func (s *Scanner) Strip(dst, p []byte) []byte {
 	for len(p) > 0 {
 		var t Token
 		if t, p = s.Next(p); t.Kind == Text || t.Is('\n') || t.Is('\t') {

@@ -25,6 +25,17 @@ type Reader struct {
 // Tail opens a log at its last lines, all of them if lines is negative. The cost is that
 // of those lines, not of the file. A log that does not exist yet reads as empty.
 func Tail(path string, lines int) (*Reader, error) {
+	if lines < 0 {
+		return TailWhile(path, nil)
+	}
+	return TailWhile(path, func(int64) bool {
+		lines--
+		return lines >= 0
+	})
+}
+
+// TailWhile is Tail for the lines that keep accepts. It is asked with the size of each, from the last backwards.
+func TailWhile(path string, keep func(size int64) bool) (*Reader, error) {
 	r := &Reader{path: path}
 	files, err := openGenerations(path)
 	if err != nil {
@@ -32,11 +43,11 @@ func Tail(path string, lines int) (*Reader, error) {
 	}
 	for i, f := range files {
 		r.parts = slices.Insert(r.parts, 0, f)
-		if lines < 0 {
+		if keep == nil {
 			continue
 		}
 		size, _ := f.Seek(0, io.SeekEnd) // what cannot seek is read from its start
-		if r.offset, lines = lastLines(f, size, lines); lines == 0 {
+		if r.offset = lastLines(f, size, keep); r.offset > 0 {
 			closeAll(files[i+1:])
 			break
 		}
@@ -77,34 +88,33 @@ func closeAll(files []*os.File) {
 	}
 }
 
-// lastLines returns where the last n lines before end begin, and how many of them the file lacks.
-func lastLines(r io.ReaderAt, end int64, n int) (offset int64, missing int) {
-	if n == 0 || end == 0 {
-		return end, n
-	}
+// lastLines returns where the lines before end that keep accepts begin.
+func lastLines(r io.ReaderAt, end int64, keep func(size int64) bool) int64 {
 	buf := make([]byte, readSize)
-	for end--; end > 0; {
-		from := max(0, end-readSize)
-		size, _ := r.ReadAt(buf[:end-from], from) // a read that fails here fails again for the caller
-		for block := buf[:size]; ; {
-			i := bytes.LastIndexByte(block, '\n')
-			if i < 0 {
-				break
+	for to := end - 1; to > 0; to -= readSize {
+		from := max(0, to-readSize)
+		n, _ := r.ReadAt(buf[:to-from], from) // a read that fails here fails again for the caller
+		for i := bytes.LastIndexByte(buf[:n], '\n'); i >= 0; i = bytes.LastIndexByte(buf[:i], '\n') {
+			start := from + int64(i) + 1
+			if !keep(end - start) {
+				return end
 			}
-			if n--; n == 0 {
-				return from + int64(i) + 1, 0
-			}
-			block = block[:i]
+			end = start
 		}
-		end = from
 	}
-	return 0, n - 1
+	if end > 0 && !keep(end) {
+		return end
+	}
+	return 0
 }
 
 // lineStart returns where the last line before end begins.
 func lineStart(r io.ReaderAt, end int64) int64 {
-	offset, _ := lastLines(r, end, 1)
-	return offset
+	asked := 0
+	return lastLines(r, end, func(int64) bool {
+		asked++
+		return asked == 1
+	})
 }
 
 // Read implements io.Reader.
@@ -144,7 +154,7 @@ func (r *Reader) addNewer() error {
 	if len(r.parts) > 0 {
 		ours, _ := r.parts[0].Stat()
 		if there, err := os.Stat(r.path); err != nil || os.SameFile(ours, there) {
-			return nil //nolint:nilerr // between two files of a rotation there is nothing new
+			return nil // between two files of a rotation there is nothing new
 		}
 	}
 	files, err := openGenerations(r.path)

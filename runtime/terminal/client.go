@@ -21,9 +21,9 @@ import (
 
 // Client is the viewer's end of an attach session.
 type Client struct {
-	// Dial opens a session for a terminal of that size, which is zero without one. It is called again,
-	// with again set, when a session breaks off, and should then wait for the daemon to come back.
-	Dial    func(ctx context.Context, cols, rows int, again bool) (io.ReadWriteCloser, error)
+	// Dial opens a session for a terminal of that size, which is zero without one. It is called again
+	// when a session breaks off, and should then wait for the daemon to come back.
+	Dial    func(ctx context.Context, cols, rows int) (io.ReadWriteCloser, error)
 	In, Out *os.File
 
 	viewOnly atomic.Bool
@@ -43,7 +43,7 @@ func (c *Client) Run(ctx context.Context) (ended bool, err error) {
 	defer signal.Stop(resized)
 
 	sz := c.size()
-	conn, err := c.Dial(ctx, sz.Cols, sz.Rows, false)
+	conn, err := c.Dial(ctx, sz.Cols, sz.Rows)
 	if err != nil {
 		return false, err
 	}
@@ -67,7 +67,7 @@ func (c *Client) Run(ctx context.Context) (ended bool, err error) {
 		}
 		c.print("[harness] reconnecting\r\n")
 		sz = c.size()
-		if conn, err = c.Dial(ctx, sz.Cols, sz.Rows, true); ctx.Err() != nil {
+		if conn, err = c.Dial(ctx, sz.Cols, sz.Rows); ctx.Err() != nil {
 			return false, nil
 		} else if err != nil {
 			return false, err
@@ -168,7 +168,7 @@ func (c *Client) session(ctx context.Context, conn io.ReadWriteCloser, keys <-ch
 		kind, payload, readErr := readFrame(r, buf)
 		switch buf = payload; {
 		case readErr != nil:
-			return false, nil //nolint:nilerr // the caller connects again
+			return false, nil // the caller connects again
 		case kind == frameEnded:
 			return true, nil
 		case kind == frameViewOnly:

@@ -71,9 +71,12 @@ func Open(logs *output.Logs, p Process) *Hub {
 	if crashed {
 		state.Lines.Cut, state.Stream.Cut = true, true
 	}
-	h.lines = logs.OpenLines(p.Output, state.Lines)
+	// The stream comes first: a reader who finds the run log may trust that there is none.
 	if p.Master == nil {
 		h.stream = logs.OpenStream(p.Output, state.Stream)
+	}
+	h.lines = logs.OpenLines(p.Output, state.Lines)
+	if h.stream != nil {
 		h.stream.Echo, h.lines.Echo = h.publish, h.publish
 	}
 	if crashed {

@@ -32,7 +32,7 @@ const (
 func appendFrames(dst []byte, kind byte, payload []byte) []byte {
 	for {
 		n := min(len(payload), maxPayload)
-		dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(n)) //nolint:gosec // at most maxPayload
+		dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(n)) // at most maxPayload
 		if dst, payload = append(dst, payload[:n]...), payload[n:]; len(payload) == 0 {
 			return dst
 		}
@@ -55,7 +55,7 @@ func readFrame(r io.Reader, buf []byte) (kind byte, payload []byte, err error) {
 }
 
 func (s size) encode() []byte {
-	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, uint16(s.Cols)), uint16(s.Rows)) //nolint:gosec // a terminal's own
+	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, uint16(s.Cols)), uint16(s.Rows)) // a terminal's own
 }
 
 func decodeSize(p []byte) size {

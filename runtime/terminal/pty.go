@@ -53,7 +53,7 @@ func (h *Hub) currentSize() size {
 
 func (h *Hub) setWindow(sz size) {
 	h.control(func(fd int) {
-		_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(sz.Cols), Row: uint16(sz.Rows)}) //nolint:gosec // bounded
+		_ = unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(sz.Cols), Row: uint16(sz.Rows)}) // bounded
 	})
 }
 
