@@ -1,0 +1,113 @@
+package event
+
+import (
+	"strings"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxDepth is the deepest nesting that counts as JSON. Anything deeper is kept
+// as text, so that neither gjson's recursion nor the tools that read an event
+// file (jq stops at 256 levels and counts an object twice) can be overrun.
+const maxDepth = 100
+
+// byteOrderMark is what some editors put at the start of a file.
+const byteOrderMark = "\xef\xbb\xbf"
+
+// payload is a delivery's body. Everything in it points into the one copy that
+// was read from the network.
+type payload struct {
+	raw    string
+	isJSON bool
+	// members holds the top level of a JSON object, so that a look-up scans only its own part.
+	members map[string]gjson.Result
+}
+
+// maxMembers bounds the index of a payload, which no forge's comes near.
+const maxMembers = 256
+
+// borrow reads b as a string without copying it.
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // b is not written again
+
+func parsePayload(raw string) payload {
+	text := strings.TrimPrefix(raw, byteOrderMark)
+	if tooDeep(text) || !gjson.Valid(text) {
+		return payload{raw: raw}
+	}
+	p := payload{raw: strings.TrimSpace(text), isJSON: true}
+	if root := gjson.Parse(p.raw); root.IsObject() {
+		p.members = make(map[string]gjson.Result, 8)
+		root.ForEach(func(key, value gjson.Result) bool {
+			p.members[key.Str] = value
+			return len(p.members) < maxMembers
+		})
+	}
+	return p
+}
+
+func tooDeep(text string) bool {
+	if strings.Count(text, "{")+strings.Count(text, "[") <= maxDepth {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(text) && depth <= maxDepth; i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return depth > maxDepth
+}
+
+// get returns the value at a dotted path.
+func (p *payload) get(path string) gjson.Result {
+	member, rest, nested := strings.Cut(path, ".")
+	value, indexed := p.members[member]
+	switch {
+	case !indexed && len(p.members) == maxMembers:
+		return gjson.Get(p.raw, path)
+	case !nested:
+		return value
+	case !value.IsObject():
+		// gjson would look for JSON inside a string.
+		return gjson.Result{}
+	}
+	return value.Get(rest)
+}
+
+// first returns the value at the first of the paths that has one.
+func (p *payload) first(paths []string) gjson.Result {
+	for _, path := range paths {
+		if value := p.get(path); value.Type != gjson.Null {
+			return value
+		}
+	}
+	return gjson.Result{}
+}
+
+// text is first for strings: any other type, and invalid UTF-8, give "".
+func (p *payload) text(paths []string) string {
+	value := p.first(paths)
+	if value.Type != gjson.String || !utf8.ValidString(value.Str) {
+		return ""
+	}
+	return value.Str
+}
+
+// without returns the payload with a top-level string emptied.
+func (p *payload) without(member string) payload {
+	value := p.members[member]
+	if value.Str == "" {
+		return *p
+	}
+	return parsePayload(p.raw[:value.Index] + `""` + p.raw[value.Index+len(value.Raw):])
+}

@@ -1,0 +1,36 @@
+package event
+
+import "strings"
+
+// Scheme is how a webhook proves its sender.
+type Scheme string
+
+// The values of a webhook's verify key.
+const (
+	GitHub           Scheme = "github"
+	Gitea            Scheme = "gitea"
+	GitLab           Scheme = "gitlab"
+	StandardWebhooks Scheme = "standard-webhooks"
+	HMACSHA256       Scheme = "hmac-sha256"
+	Bearer           Scheme = "bearer"
+)
+
+// Schemes lists every scheme.
+var Schemes = []Scheme{GitHub, Gitea, GitLab, StandardWebhooks, HMACSHA256, Bearer}
+
+// IsForge reports whether the scheme's payloads have a known shape. The other
+// schemes are opaque: nothing is read from their bodies but an event's name.
+func (s Scheme) IsForge() bool { return s == GitHub || s == Gitea || s == GitLab }
+
+// Yields reports whether a delivery can give a value for a template path such
+// as "event.repo", or for a field such as "draft". An actor also takes a source
+// with trusted_actors.
+func (s Scheme) Yields(path string) bool {
+	switch strings.TrimPrefix(path, "event.") {
+	case "file", "id", "kind", "source", "received_at", "name":
+		return true
+	case "action", "repo", "number", "url", "sha", "actor", "title", "body", "comment", "ref", "sender", "draft", "fork":
+		return s.IsForge()
+	}
+	return false
+}
