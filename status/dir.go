@@ -57,6 +57,9 @@ func (d Dir) Packages() string { return d.join("packages") }
 // Work holds the default working directories of agent one-shots.
 func (d Dir) Work() string { return d.join("work") }
 
+// Workdir is the default working directory of an agent one-shot.
+func (d Dir) Workdir(name string) string { return filepath.Join(d.Work(), name) }
+
 // Worktrees holds the git worktrees of runs, as NAME/ID.
 func (d Dir) Worktrees() string { return d.join("worktrees") }
 

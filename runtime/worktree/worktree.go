@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
+
+	"harness/runtime/helper"
 )
 
 // baseRef is private to each worktree, and marks the commit that it began at.
@@ -26,12 +26,8 @@ type Git struct {
 // run returns git's output, or an error with the last line that it complained in.
 func (g Git) run(ctx context.Context, dir string, args ...string) (string, error) {
 	// Hooks are off: core.hooksPath may point into the tree, which may be a stranger's commit.
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.hooksPath=/dev/null", "-C", dir}, args...)...)
+	cmd := helper.Command(ctx, "git", append([]string{"-c", "core.hooksPath=/dev/null", "-C", dir}, args...)...)
 	cmd.Env = append(slices.DeleteFunc(slices.Clone(g.Env), namesRepository), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
-	// In a session of its own, ssh finds no terminal to prompt on and ends with git.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = time.Second
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
