@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"slices"
 	"time"
 
 	"harness/schema/event"
@@ -28,6 +29,8 @@ const (
 	RestartOnFailure RestartPolicy = "on-failure"
 	RestartAlways    RestartPolicy = "always"
 )
+
+const unlessStopped = "unless-stopped"
 
 // OnChange says what an edit does to a running resident.
 type OnChange string
@@ -154,6 +157,9 @@ type Harness struct {
 	MaxCostUSD    float64
 	DailyCostUSD  float64
 	QuotaGroup    string
+
+	// uses holds the placeholders of every template, as they were at load.
+	uses []use
 }
 
 // HasPrompt reports whether one of the four prompt keys is set.
@@ -173,4 +179,15 @@ func (h *Harness) Observed() Kind {
 		return h.Kind
 	}
 	return h.Transcripts
+}
+
+func (h *Harness) takesEvents() bool {
+	return slices.ContainsFunc(h.Triggers, func(trigger string) bool { return trigger != manual })
+}
+
+func (h *Harness) firedBy(source Section) bool {
+	return slices.ContainsFunc(h.Triggers, func(trigger string) bool {
+		kind, _ := cutTrigger(trigger)
+		return kind == source
+	})
 }

@@ -24,6 +24,9 @@ type Schedule struct {
 // String returns the canonical form: equal meaning, equal string.
 func (s *Schedule) String() string { return s.text }
 
+// Every returns the interval of an @every schedule, and 0 for any other.
+func (s *Schedule) Every() time.Duration { return s.every }
+
 // Zone returns the zone of the prefix, or fallback if there is none.
 func (s *Schedule) Zone(fallback *time.Location) *time.Location {
 	if s.zone != nil {

@@ -1,0 +1,199 @@
+package schema
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"harness/schema/envfile"
+)
+
+// DecodeHarness is the one validator of every front door. It takes values as
+// TOML or JSON decodes them, and returns the harness or all that is wrong with it.
+func DecodeHarness(name string, t Table, ctx Context) (*Harness, []Problem) {
+	d := &decoder{ctx: &ctx, path: []string{string(SectionHarness), name}, table: t}
+	d.checkName()
+	h := d.harness(name)
+	if len(d.problems) > 0 {
+		return nil, d.problems
+	}
+	return h, nil
+}
+
+// Draft makes what it can of an unfinished definition, so that a form can ask
+// which keys apply and what their defaults are. It reads no file.
+func Draft(t Table, ctx Context) *Harness {
+	ctx.ReadFile = nil
+	d := &decoder{ctx: &ctx, path: []string{string(SectionHarness)}, table: t}
+	return d.harness("NAME")
+}
+
+func (d *decoder) checkName() {
+	if err := CheckName(d.path[1]); err != nil {
+		d.problems = append(d.problems, problem(d.path, nil, err.Error()))
+	}
+}
+
+func (d *decoder) harness(name string) *Harness {
+	h := &Harness{}
+	d.inherit()
+	d.fill(SectionHarness, h)
+	h.Name = name
+	d.applyDefaults(h)
+	d.checkNeeds(h)
+	d.checkProcess(h)
+	d.checkTemplates(h)
+	d.checkFiring(h)
+	if d.ctx.Origin == Project && d.ctx.Project != "" {
+		h.Name = d.ctx.Project + "/" + name
+		for i := range h.After {
+			h.After[i] = d.ctx.Project + "/" + h.After[i]
+		}
+	}
+	return h
+}
+
+// applyDefaults sets the defaults that depend on other keys.
+func (d *decoder) applyDefaults(h *Harness) {
+	resident := !h.IsOneShot()
+	if !d.has("enabled") {
+		h.Enabled = resident && d.ctx.Origin == Project
+	}
+	if h.Restart == unlessStopped {
+		h.Restart = RestartAlways
+	}
+	if h.Restart == "" {
+		h.Restart = choose(resident && d.ctx.Origin != Scratchpad, RestartAlways, RestartNo)
+	}
+	if !d.has("max_restarts") {
+		h.MaxRestarts = choose(h.IsJob(), 3, Unlimited)
+	}
+	if h.OnChange == "" {
+		h.OnChange = choose(h.Kind.IsAgent(), ChangeHold, ChangeRestart)
+	}
+	if h.OnOverlap == "" {
+		h.OnOverlap = choose(len(h.Triggers) > 0, OverlapQueue, OverlapSkip)
+	}
+	if !h.IsJob() {
+		h.Timeout = 0
+	}
+	if h.PromptDelivery == "" && h.HasPrompt() && h.argvUses("prompt") {
+		h.PromptDelivery = DeliverArgv
+	}
+	switch {
+	case h.Workdir != "":
+	case d.ctx.Origin == Project:
+		h.Workdir = d.ctx.Dir
+	case h.Kind.IsAgent() && !resident:
+		h.Workdir = filepath.Join(d.ctx.WorkRoot, h.Name)
+	default:
+		h.Workdir = d.ctx.Home
+	}
+}
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+// checkNeeds refuses the keys that would do nothing.
+func (d *decoder) checkNeeds(h *Harness) {
+	for _, k := range Keys(SectionHarness) {
+		if k.needs == nil || !d.set(k.Name) || k.is(offAnywhere) && d.table[k.Name] == false {
+			continue
+		}
+		for _, n := range k.needs {
+			if !n.met(h) {
+				if d.sound(n.reads...) {
+					d.fail(k.Name, "%s %s", k.Name, n.why)
+				}
+				break
+			}
+		}
+	}
+}
+
+func (d *decoder) checkProcess(h *Harness) {
+	if h.Kind == Command && !d.has("argv") && d.sound("argv") {
+		d.fail("argv", `a command harness needs argv; add argv = ["program", "argument"]`)
+	}
+	if d.set("argv") {
+		d.program(h.Argv)
+	}
+	if h.IsOneShot() && h.Restart == RestartAlways {
+		d.fail("restart", `restart = %q cannot be set on a one-shot, which would run without end; use "on-failure" or "no"`, d.table["restart"])
+	}
+	if !d.set("env_file") {
+		return
+	}
+	if data, ok := d.read("env_file", h.EnvFile, true); ok {
+		_, err := envfile.Parse(data)
+		if fault, ok := errors.AsType[*envfile.Error](err); ok {
+			d.fail("env_file", "env_file: %s:%d: %s", h.EnvFile, fault.Line, fault.Cause)
+		}
+	}
+}
+
+func (d *decoder) checkFiring(h *Harness) {
+	if h.Worktree && d.sound("worktree", "workdir") && !d.has("workdir") {
+		d.fail("worktree", "worktree needs a repository to start from; set workdir to its checkout")
+	}
+	if !d.sound("triggers") {
+		return
+	}
+	if h.WorktreeAt == AtEvent && d.sound("worktree_at") && !h.firedBy(SectionWebhook) {
+		d.fail("worktree_at", `worktree_at = "event" needs an event with a sha; add a forge's webhook to triggers, or remove it`)
+	}
+	// A filter on a field that no trigger has would silently pass every event, or none.
+	for _, f := range h.fields() {
+		if source := sourceOf(f.name); d.sound(f.key) && !h.firedBy(source) {
+			d.problems = append(d.problems, problem(d.path, []string{f.key},
+				f.key+": only "+string(source)+" events have the field "+f.name+`; add a "`+string(source)+`.NAME" trigger, or remove the field`))
+		}
+	}
+}
+
+// field is an event field that a key names.
+type field struct{ key, name string }
+
+func (h *Harness) fields() []field {
+	var fields []field
+	for _, name := range sortedKeys(h.Match) {
+		fields = append(fields, field{"match", name})
+	}
+	for _, name := range sortedKeys(h.Exclude) {
+		fields = append(fields, field{"exclude", name})
+	}
+	for _, name := range h.GroupBy {
+		fields = append(fields, field{"group_by", name})
+	}
+	return fields
+}
+
+// sourceOf returns the kind of trigger whose events have the field.
+func sourceOf(field string) Section {
+	switch first, _ := cutTrigger(field); first {
+	case "outcome":
+		return sourceRun
+	case "meta":
+		return SectionChannel
+	default:
+		return SectionWebhook
+	}
+}
+
+func (d *decoder) health(key string) *Health {
+	table, ok := d.table[key].(Table)
+	if !ok {
+		d.fail(key, "%s: %v", key, wrongType(d.table[key], `a table, as in { argv = ["probe"], interval = "10s" }`))
+		return nil
+	}
+	health := &Health{}
+	inner := &decoder{ctx: d.ctx, path: append(slices.Clip(d.path), key), table: table}
+	inner.fill(SectionHealth, health)
+	inner.program(health.Argv)
+	d.problems = append(d.problems, inner.problems...)
+	return health
+}

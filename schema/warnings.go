@@ -1,0 +1,73 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+
+	"harness/schema/template"
+)
+
+// warning is placed at source when the key may have come from a package.
+func (h *Harness) warning(key, format string, args ...any) Conflict {
+	if k, _ := Lookup(SectionHarness, key); h.Source != "" && k.Allowed(Manifest) {
+		key = "source"
+	}
+	return conflict(h.ref(), key, nil, format, args...)
+}
+
+// warnings tells of what is allowed but deserves a look, within one table.
+func (h *Harness) warnings() (found []Problem) {
+	if h.UntrustedInline {
+		found = append(found, h.warning("untrusted_inline", "untrusted_inline puts text that outsiders wrote into the prompt, and the fence does not stop prompt injection; prefer {{event.file}}").Problem)
+	}
+	for _, u := range h.uses {
+		switch {
+		case !u.Required():
+		case u.Path == "model" && h.Model == "":
+			found = append(found, h.warning(u.key, "%s requires {{model}}, so nothing can start until model is set; set it, or write {{model?}}", u.key).Problem)
+		case u.needsEvent() && !h.takesEvents():
+			found = append(found, h.warning(u.key, "%s requires {{%s}}, and no event ever fires this harness; add a source to triggers, or write {{%[2]s?}}", u.key, u.Path).Problem)
+		}
+	}
+	return found
+}
+
+// sourceWarnings judges a harness against the sources that it binds.
+func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
+	limited := h.Match["actor"] != nil || h.Match["sender"] != nil
+	for _, u := range h.uses {
+		if !u.Required() {
+			continue
+		}
+		limited = limited || u.Path == "event.actor"
+		if tier := template.TierOf(u.Path); (tier == template.Typed || tier == template.Actor) && !c.yields(h, u.Path) {
+			found = append(found, h.warning(u.key, "%s requires {{%s}}, which none of its sources can yield, so every run would be skipped; %s", u.key, u.Path,
+				choose(tier == template.Actor, "set trusted_actors on a forge's webhook", "write {{"+u.Path+"?}}")))
+		}
+	}
+	for _, field := range sortedKeys(h.Match) {
+		if sourceOf(field) == SectionWebhook && !c.yields(h, choose(template.TierOf("event."+field) == "", "event.repo", "event."+field)) {
+			found = append(found, h.warning("match", "match.%s can never match, because none of its sources yields that field; %s", field,
+				choose(field == "actor", "set trusted_actors on a forge's webhook, or use match.sender", "remove it")))
+		}
+	}
+	if h.AutoAccept && !limited && c.yields(h, "event.repo") {
+		found = append(found, h.warning("auto_accept", "anyone who can cause a forge event can fire this auto_accept agent; limit that with match.actor, match.sender or a required {{event.actor}}"))
+	}
+	return found
+}
+
+// yields reports whether an event from one of h's sources can have the path.
+func (c Declared) yields(h *Harness, path string) bool {
+	return slices.ContainsFunc(h.Triggers, func(trigger string) bool {
+		switch kind, name := cutTrigger(trigger); {
+		case strings.HasPrefix(path, "event.meta."):
+			return kind == SectionChannel
+		case kind != SectionWebhook:
+			return false
+		default:
+			w := c.Webhooks[name]
+			return w.Verify.Yields(path) && (path != "event.actor" || len(w.TrustedActors) > 0)
+		}
+	})
+}
