@@ -11,9 +11,6 @@ import (
 
 const maxBody = 25 << 20
 
-// isForge reports whether a scheme's deliveries have a sender and typed fields.
-func isForge(s event.Scheme) bool { return s.Yields("event.repo") }
-
 // only refuses those of the keys that the table sets, unless ok.
 func (d *decoder) only(ok bool, why string, keys ...string) {
 	for _, key := range keys {
@@ -33,9 +30,9 @@ func (d *decoder) webhook() *Webhook {
 	if !d.sound("verify") {
 		return w
 	}
-	hmac := w.Verify == "hmac-sha256"
-	plain := hmac || w.Verify == "bearer"
-	d.only(isForge(w.Verify), fmt.Sprintf("is for github, gitea and gitlab, since a %s delivery has no sender; remove it", w.Verify), "trusted_actors")
+	hmac := w.Verify == event.HMACSHA256
+	plain := hmac || w.Verify == event.Bearer
+	d.only(w.Verify.IsForge(), fmt.Sprintf("is for github, gitea and gitlab, since a %s delivery has no sender; remove it", w.Verify), "trusted_actors")
 	d.only(hmac, `is only for verify = "hmac-sha256"; remove it`, "signature_header", "signature_prefix")
 	d.only(plain, fmt.Sprintf("is only for hmac-sha256 and bearer, since %s has its own; remove it", w.Verify), "event_header", "delivery_header")
 	d.only(!plain || d.has("event_header"), "could never match, because nothing names the event; set event_header", "events")

@@ -46,7 +46,7 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 		}
 	}
 	for _, field := range sortedKeys(h.Match) {
-		if sourceOf(field) == SectionWebhook && !c.yields(h, choose(template.TierOf("event."+field) == "", "event.repo", "event."+field)) {
+		if sourceOf(field) == SectionWebhook && !c.yields(h, "event."+field) {
 			found = append(found, h.warning("match", "match.%s can never match, because none of its sources yields that field; %s", field,
 				choose(field == "actor", "set trusted_actors on a forge's webhook, or use match.sender", "remove it")))
 		}
