@@ -1,0 +1,86 @@
+// Package agent knows the coding-agent CLIs: how to start each one, and how to
+// tell from its transcripts what a running one is doing.
+//
+// Each CLI has one file, which registers an Adapter.
+package agent
+
+import (
+	"slices"
+	"strings"
+
+	"harness/schema"
+)
+
+// CostReport says when a CLI tells what its calls have cost.
+type CostReport int
+
+// The values of Adapter.Cost.
+const (
+	CostNever CostReport = iota
+	CostLive
+	CostAtEnd
+)
+
+// Adapter is all that Harness knows of one agent CLI.
+type Adapter struct {
+	Kind       schema.Kind
+	Executable string
+	// Structured says that a one-shot prints JSON lines, and so runs on pipes.
+	Structured bool
+	Cost       CostReport
+
+	// flags are a one-shot's arguments, up to agent_args.
+	flags func(h *schema.Harness, workdir string) []string
+	// guard turns a prompt into the last arguments; nil means afterDashes.
+	guard func(prompt string, afterAgentArgs bool) []string
+}
+
+var adapters []*Adapter
+
+func register(a Adapter) *Adapter {
+	adapters = append(adapters, &a)
+	return &a
+}
+
+// For returns the adapter of an agent kind.
+func For(kind schema.Kind) (*Adapter, bool) {
+	for _, a := range adapters {
+		if a.Kind == kind {
+			return a, true
+		}
+	}
+	return nil, false
+}
+
+// Resident returns the argv of an interactive session.
+func (a *Adapter) Resident(h *schema.Harness) []string {
+	return slices.Concat([]string{a.Executable}, h.Args)
+}
+
+// OneShot returns the argv that answers prompt and exits.
+func (a *Adapter) OneShot(h *schema.Harness, workdir, prompt string) []string {
+	guard := a.guard
+	if guard == nil {
+		guard = afterDashes
+	}
+	return slices.Concat([]string{a.Executable}, a.flags(h, workdir), h.AgentArgs, guard(prompt, len(h.AgentArgs) > 0))
+}
+
+// afterDashes keeps a prompt from being read as an option, or as one more value
+// of the operator's last flag.
+func afterDashes(prompt string, afterAgentArgs bool) []string {
+	if afterAgentArgs || strings.HasPrefix(prompt, "-") {
+		return []string{"--", prompt}
+	}
+	return []string{prompt}
+}
+
+// when returns words if they are wanted.
+func when(wanted bool, words ...string) []string {
+	if !wanted {
+		return nil
+	}
+	return words
+}
+
+func modelFlag(h *schema.Harness) []string { return when(h.Model != "", "--model", h.Model) }

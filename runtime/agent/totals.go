@@ -1,0 +1,51 @@
+package agent
+
+import "time"
+
+// Class says why a model call failed.
+type Class string
+
+// The classes of failure.
+const (
+	Quota     Class = "quota"
+	Auth      Class = "auth"
+	Timeout   Class = "timeout"
+	Transport Class = "transport"
+	Other     Class = "other"
+)
+
+// Tokens are disjoint counts: Input leaves out what came from or went to the cache.
+type Tokens struct {
+	Input, Output, CacheRead, CacheWrite int64
+}
+
+// Failure is a model call that got no answer.
+type Failure struct {
+	Class Class
+	At    time.Time
+	// ResetAt is when a usage limit ends; zero if the CLI gave no time.
+	ResetAt time.Time
+}
+
+// Totals is what one process has done since it started.
+type Totals struct {
+	// Calls counts the model calls that were answered, and Errors the others.
+	Calls, ToolCalls, Denied, Sessions int
+	Errors                             map[Class]int
+	// Tokens is by model, and nil when unknown.
+	Tokens map[string]Tokens
+	// CostUSD is nil unless the CLI has priced every call.
+	CostUSD                   *float64
+	Transcript                string
+	LastSuccess, LastActivity time.Time
+	// Failing is set while the latest model call is a failed one.
+	Failing *Failure
+}
+
+// Stats counts what the observer had to leave out.
+type Stats struct {
+	// Ambiguous transcripts could belong to two processes, and are credited to neither.
+	Ambiguous int64
+	// Unreadable counts lines, files and queries.
+	Unreadable int64
+}
