@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strings"
@@ -18,8 +19,8 @@ type Places struct {
 	Socket string
 	Home   string
 	State  status.Dir
-	// socketNamed is true when a flag or HARNESS_SOCKET chose the socket.
-	socketNamed bool
+	// SocketNamed is true when a flag or HARNESS_SOCKET chose the socket.
+	SocketNamed bool
 }
 
 // Find resolves the places from the flags, which may be empty, and the environment.
@@ -37,7 +38,7 @@ func Find(configFlag, socketFlag string) (Places, error) {
 	}
 
 	socket := cmp.Or(socketFlag, os.Getenv("HARNESS_SOCKET"))
-	p.socketNamed = socket != ""
+	p.SocketNamed = socket != ""
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) {
 		socket = cmp.Or(socket, filepath.Join(dir, "harness.sock"))
 	}
@@ -48,7 +49,7 @@ func Find(configFlag, socketFlag string) (Places, error) {
 // ClientSocket is the socket that a client dials: the one that was asked for,
 // else the one that the daemon noted, since cron and sudo have no XDG_RUNTIME_DIR.
 func (p Places) ClientSocket() string {
-	if p.socketNamed {
+	if p.SocketNamed {
 		return p.Socket
 	}
 	note, _ := os.ReadFile(p.State.SocketNote())
@@ -101,4 +102,21 @@ func (p Places) Projects() map[string]string {
 		return nil
 	}
 	return intent.Projects
+}
+
+// Executable is this binary's path as it was called, so that a link which an
+// upgrade repoints stays a link.
+func Executable() (string, error) {
+	actual, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	if called, err := exec.LookPath(os.Args[0]); err == nil {
+		a, _ := os.Stat(actual)
+		b, _ := os.Stat(called)
+		if os.SameFile(a, b) {
+			return filepath.Abs(called)
+		}
+	}
+	return actual, nil
 }

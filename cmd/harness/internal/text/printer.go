@@ -11,6 +11,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/term"
+
+	"harness/runtime/output"
 )
 
 // Printer writes for a person. It does not buffer, and keeps its first write error in Err.
@@ -34,15 +36,12 @@ func NewPrinter(f *os.File) *Printer {
 
 // Safe returns s as one line with no control codes.
 func Safe(s string) string {
-	if !strings.ContainsFunc(s, unicode.IsControl) {
-		return strings.ToValidUTF8(s, "\uFFFD")
-	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return output.Printable(s)
 		}
-		return r
-	}, ansi.Strip(s))
+	}
+	return s
 }
 
 // Write passes b on as it is. The caller answers for its being safe.

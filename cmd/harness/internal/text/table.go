@@ -47,6 +47,9 @@ func (t *Table) Row(cells ...Span) {
 	t.rows = append(t.rows, cells)
 }
 
+// Len is the number of rows.
+func (t *Table) Len() int { return len(t.rows) }
+
 // Table prints t so that it fits the terminal.
 func (p *Printer) Table(t *Table) {
 	widths := t.widths()
@@ -59,7 +62,7 @@ func (p *Printer) Table(t *Table) {
 		header[i] = Bold.Of(c.Title)
 		titled = titled || c.Title != ""
 	}
-	if titled {
+	if titled && t.Len() > 0 {
 		p.row(&buf, t, widths, header)
 	}
 	for _, row := range t.rows {

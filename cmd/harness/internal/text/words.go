@@ -2,6 +2,8 @@ package text
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,4 +134,28 @@ func RunNote(r *status.Record) string {
 		add(r.Usage.DeniedTools > 0, Count(r.Usage.DeniedTools, "tool call")+" denied")
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Literal gives a value that JSON decoded on one line, in the manner of TOML.
+func Literal(value any) string {
+	var items []string
+	switch v := value.(type) {
+	case nil:
+		return "not set"
+	case string:
+		return strconv.Quote(v)
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	case []any:
+		for _, item := range v {
+			items = append(items, Literal(item))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			items = append(items, key+" = "+Literal(v[key]))
+		}
+		return "{" + strings.Join(items, ", ") + "}"
+	}
+	return fmt.Sprint(value)
 }

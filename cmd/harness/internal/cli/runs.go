@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/text"
+	"harness/status"
+	"harness/status/store"
+)
+
+func init() { register(runsCommand) }
+
+func runsCommand(a *app) *cobra.Command {
+	var limit uint32
+	cmd := &cobra.Command{
+		Use:        "runs [NAME]",
+		SuggestFor: []string{"history", "jobs"},
+		Short:      "Show run records, newest first",
+		Long:       "Show the run records of one job or of all, newest first. This needs no daemon.",
+		Example: `  harness runs
+  harness runs nightly --limit 5
+  harness runs nightly --json | jq '.[] | select(.outcome == "failed")'`,
+		Args:              needs("[NAME]"),
+		ValidArgsFunction: a.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			const screenful = 20
+			name, ask := a.optionalName(cmd.Context(), args), int(limit)
+			short := !a.json && !cmd.Flags().Changed("limit")
+			if short {
+				ask = screenful + 1
+			}
+			runs, err := a.client.Runs(cmd.Context(), name, ask)
+			if errors.Is(err, api.ErrNoDaemon) {
+				runs, err = stored(a, func(r *store.Reader) ([]status.Record, error) { return r.Runs(name, ask) })
+			}
+			if err != nil {
+				return err
+			}
+			return a.show(orEmpty(runs), func() {
+				more := short && len(runs) > screenful
+				if more {
+					runs = runs[:screenful]
+				}
+				a.out.Table(runTable(runs, name == "", time.Now()))
+				if more {
+					a.errs.Printf("%v\n", text.Dim.Of("There are older runs; --limit 0 shows them all."))
+				} else if len(runs) == 0 {
+					a.out.Printf("No runs yet. A harness with a schedule or triggers records one at each firing.\n")
+				}
+			})
+		},
+	}
+	cmd.Flags().Uint32VarP(&limit, "limit", "n", 0, "show at most `N` runs, or all for 0 (default 20, and all with --json)")
+	return cmd
+}
+
+// optionalName resolves the first argument, if there is one.
+func (a *app) optionalName(ctx context.Context, args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return a.resolve(ctx, args[0])
+}
+
+// stored answers a query from the run store itself, for when no daemon can.
+func stored[T any](a *app, query func(*store.Reader) (T, error)) (result T, err error) {
+	r, err := store.OpenReader(a.places.State)
+	if err != nil {
+		return result, err
+	}
+	defer r.Close()
+	return query(r)
+}
+
+func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
+	t := &text.Table{Columns: []text.Column{
+		{Title: "HARNESS"}, {Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2},
+		{Title: "WHEN"}, {Title: "TOOK", Right: true, Optional: 1},
+		{Title: "CALLS", Right: true, Optional: 5}, {Title: "TOOLS", Right: true, Optional: 6},
+		{Title: "TOKENS", Right: true, Optional: 4}, {Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true},
+	}}
+	plain := text.Plain.Of
+	for i := range runs {
+		r := &runs[i]
+		var name, calls, tools, tokens, cost string
+		if named {
+			name = r.Harness
+		}
+		if u := r.Usage; u != nil {
+			calls, tools, cost = strconv.Itoa(u.ModelCalls), strconv.Itoa(u.ToolCalls), text.Cost(u.CostUSD)
+			if u.Tokens != nil {
+				tokens = text.Tokens(u.Tokens.Total())
+			}
+		}
+		when := r.StartedAt
+		if when.IsZero() {
+			when = r.QueuedAt
+		}
+		t.Row(plain(name), count(int(r.RunID)), text.Outcome(r.Outcome), plain(cmp.Or(r.Source, string(r.Trigger))),
+			plain(text.Clock(when, now)), plain(text.Took(r, now)),
+			plain(calls), plain(tools), plain(tokens), plain(cost), plain(text.RunNote(r)))
+	}
+	return t
+}
