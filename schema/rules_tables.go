@@ -45,7 +45,7 @@ func (d *decoder) webhook() *Webhook {
 // warnings tells of the trusted actors that no login can ever match.
 func (w *Webhook) warnings() (found []Problem) {
 	for _, login := range w.TrustedActors {
-		if len(login) > 40 || CheckName(login) != nil {
+		if !event.ValidActor(login) {
 			found = append(found, problem([]string{string(SectionWebhook), w.Name}, []string{"trusted_actors"},
 				fmt.Sprintf("trusted_actors: %.80q can never match, since an actor is at most 40 letters, digits, _ . and -; to filter on a bot, use match.sender or exclude.sender", login)))
 		}
