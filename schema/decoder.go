@@ -164,7 +164,11 @@ func (d *decoder) decodeKey(k *Key, fields reflect.Value) {
 		case part.index >= 0:
 			d.fail(k.Name, "%s[%d]: %v", k.Name, part.index, err)
 		default:
-			d.failAt([]string{k.Name, part.name}, fmt.Sprintf("%s.%s: %v", k.Name, bare(part.name), err))
+			at := []string{k.Name}
+			if table, _ := d.table[k.Name].(Table); table[part.name] != nil {
+				at = append(at, part.name)
+			}
+			d.failAt(at, fmt.Sprintf("%s.%s: %v", k.Name, bare(part.name), err))
 		}
 	}
 }

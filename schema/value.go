@@ -227,8 +227,23 @@ func (k *Key) stringMap(v any) (map[string]string, error) {
 	return entries(k, v, `a table of strings, as in { NAME = "value" }`, func(_ string, v any) (string, error) { return k.text(v) })
 }
 
+// flattenMeta undoes what TOML makes of an unquoted meta.KEY.
+func flattenMeta(v any) any {
+	table, _ := v.(Table)
+	meta, nested := table["meta"].(Table)
+	if !nested {
+		return v
+	}
+	table = maps.Clone(table)
+	delete(table, "meta")
+	for key, values := range meta {
+		table["meta."+key] = values
+	}
+	return table
+}
+
 func (k *Key) filter(v any) (event.Filter, error) {
-	return entries(k, v, `a table of lists, as in { action = ["opened"] }`, func(field string, v any) ([]string, error) {
+	return entries(k, flattenMeta(v), `a table of lists, as in { action = ["opened"] }`, func(field string, v any) ([]string, error) {
 		items, _ := asList(v)
 		if len(items) == 0 {
 			return nil, wrongType(v, `a non-empty list of values, as in ["opened"]`)
