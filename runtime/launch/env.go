@@ -1,0 +1,65 @@
+package launch
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"harness/schema/envfile"
+)
+
+// fallbackPath serves a daemon that was started with no PATH at all.
+const fallbackPath = "/usr/local/bin:/usr/bin:/bin"
+
+// Environment returns the process's variables, sorted: the daemon's, then
+// env_file, then env, then PWD and those of the run.
+func Environment(r Request) ([]string, error) {
+	env, err := r.environment()
+	return env, named(r.Harness.Name, err)
+}
+
+func (r *Request) environment() ([]string, error) {
+	h := r.Harness
+	vars := make(map[string]string, len(r.Environ)+len(h.Env)+8)
+	vars["PATH"] = fallbackPath
+	for _, entry := range r.Environ {
+		if name, value, ok := strings.Cut(entry, "="); ok {
+			vars[name] = value
+		}
+	}
+	// The terminal is ours, whatever kind the daemon was started from.
+	vars["TERM"] = "xterm-256color"
+	delete(vars, "COLUMNS")
+	delete(vars, "LINES")
+	if h.EnvFile != "" {
+		data, err := r.ReadFile(h.EnvFile)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read env_file %s: %w", h.EnvFile, withoutPath(err))
+		}
+		fromFile, err := envfile.Parse(data)
+		if err != nil {
+			return nil, fmt.Errorf("env_file %s: %w", h.EnvFile, err)
+		}
+		maps.Copy(vars, fromFile)
+	}
+	maps.Copy(vars, h.Env)
+	for _, own := range [...][2]string{
+		{"PWD", r.dir()},
+		{"HARNESS_RUN_ID", r.Run.value("run.id")},
+		{"HARNESS_RUN_TRIGGER", r.Run.value("run.trigger")},
+		{"HARNESS_RUN_SOURCE", r.Run.value("run.source")},
+		{"HARNESS_EVENT_FILE", r.EventFile},
+		{"HARNESS_PROMPT_FILE", r.promptFile()},
+	} {
+		if vars[own[0]] = own[1]; own[1] == "" {
+			delete(vars, own[0])
+		}
+	}
+	env := make([]string, 0, len(vars))
+	for name, value := range vars {
+		env = append(env, name+"="+value)
+	}
+	slices.Sort(env)
+	return env, nil
+}

@@ -1,0 +1,162 @@
+// Package launch turns a harness and its run into the one command that is
+// executed: argv, environment and prompt delivery, with no shell in between.
+package launch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"harness/runtime/agent"
+	"harness/schema"
+	"harness/schema/event"
+	"harness/schema/template"
+)
+
+// Run is what templates and the environment tell of a run record.
+type Run struct {
+	ID              int64
+	Trigger, Source string
+	// Window is the schedule window that the run stands for, or zero.
+	Window time.Time
+}
+
+// Request is one spawn.
+type Request struct {
+	Harness    *schema.Harness
+	PackageDir string
+	// Workdir overrides the harness's own, as a worktree does.
+	Workdir string
+	// Run is nil for a start that has no record, and Event for one with no event.
+	Run       *Run
+	Event     *event.Envelope
+	EventFile string
+	// PromptFile is where file delivery writes.
+	PromptFile string
+	// Environ is the daemon's environment.
+	Environ []string
+	// Now is the start, in the daemon's zone.
+	Now time.Time
+	// ReadFile reads prompt, template and env files.
+	ReadFile func(path string) ([]byte, error)
+}
+
+func (r *Request) dir() string { return cmp.Or(r.Workdir, r.Harness.Workdir) }
+
+// Command is ready to execute. It holds rendered text, so it is never logged or stored.
+type Command struct {
+	// Path is the executable, which Render leaves empty.
+	Path      string
+	Argv, Env []string
+	Dir       string
+	// Stdin is the prompt of a stdin delivery, and nil otherwise.
+	Stdin []byte
+	// Pipes asks for pipes in place of a PTY.
+	Pipes  bool
+	Prompt string
+	// Fenced lists the untrusted fields that went into the prompt.
+	Fenced []template.Fenced
+}
+
+// Render works out the command, with no side effect and no look-up of the
+// executable. A required value that is absent gives a *template.UnresolvedError.
+func Render(r Request) (*Command, error) {
+	c, err := r.render()
+	return c, named(r.Harness.Name, err)
+}
+
+func named(harness string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("harness %q: %w", harness, err)
+}
+
+func (r *Request) render() (c *Command, err error) {
+	h := r.Harness
+	if h.Kind == schema.Generic && h.HasPrompt() {
+		return nil, errors.New(`generic runs sh and has no prompt synthesis; use an agent kind or harness = "command"`)
+	}
+	c = &Command{Dir: r.dir()}
+	context := &context{Request: r}
+	if c.Prompt, c.Fenced, err = r.prompt(context); err != nil {
+		return nil, err
+	}
+	context.prompt = c.Prompt
+	switch adapter, isAgent := agent.For(h.Kind); {
+	case h.Kind == schema.Command:
+		c.Argv, err = renderArgv(h.Argv, context)
+	case h.Kind == schema.Generic:
+		c.Argv = slices.Concat([]string{"sh"}, h.Args)
+	case !isAgent:
+		err = fmt.Errorf("unknown kind %q", h.Kind)
+	case h.HasPrompt():
+		c.Argv, c.Pipes = adapter.OneShot(h, c.Dir, c.Prompt), adapter.Structured
+	default:
+		c.Argv = adapter.Resident(h)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if h.PromptDelivery == schema.DeliverStdin {
+		c.Stdin = append([]byte{}, c.Prompt...)
+	} else if h.PromptDelivery != schema.DeliverFile && strings.Contains(c.Prompt, "\x00") {
+		return nil, fmt.Errorf("%w: the prompt holds a NUL byte, which no argument can carry; save it as UTF-8", schema.ErrPromptDelivery)
+	}
+	if c.Env, err = r.environment(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (r *Request) prompt(values template.Values) (string, []template.Fenced, error) {
+	h := r.Harness
+	text, where := cmp.Or(h.Prompt, h.PromptTemplate), "prompt_template"
+	if path := cmp.Or(h.PromptFile, h.PromptTemplateFile); path != "" {
+		data, err := r.ReadFile(path)
+		if err != nil {
+			return "", nil, fmt.Errorf("cannot read the prompt from %s: %w", path, withoutPath(err))
+		}
+		if schema.IsBlank(data) {
+			return "", nil, fmt.Errorf("the prompt file %s is empty; write the prompt in it", path)
+		}
+		text, where = schema.PromptText(data), path
+	}
+	if h.PromptTemplate == "" && h.PromptTemplateFile == "" {
+		return text, nil, nil
+	}
+	t, errs := template.Parse(text, h.PromptPlace())
+	if errs != nil {
+		return "", nil, fmt.Errorf("%s: %w", where, errs[0])
+	}
+	return t.Render(values)
+}
+
+// renderArgv gives exactly one argument for each element.
+func renderArgv(elements []string, values template.Values) ([]string, error) {
+	if len(elements) == 0 {
+		return nil, errors.New("a command harness needs argv")
+	}
+	argv := slices.Clone(elements)
+	for i := 1; i < len(argv); i++ {
+		t, errs := template.Parse(argv[i], template.InArgv)
+		if errs != nil {
+			return nil, fmt.Errorf("argv[%d]: %w", i, errs[0])
+		}
+		var err error
+		if argv[i], _, err = t.Render(values); err != nil {
+			return nil, err
+		}
+	}
+	return argv, nil
+}
+
+// NeedsEvent reports whether a template of h could use more of an event than
+// the path of its file.
+func NeedsEvent(h *schema.Harness) bool {
+	mentions := func(text string) bool { return strings.Count(text, "event.") > strings.Count(text, "event.file") }
+	return h.PromptTemplateFile != "" || mentions(h.PromptTemplate) || slices.ContainsFunc(h.Argv, mentions)
+}

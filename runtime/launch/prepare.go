@@ -1,0 +1,121 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"harness/schema"
+)
+
+// Prepare renders the command, checks its workdir, finds its executable and
+// writes the prompt file of a file delivery.
+func Prepare(r Request) (*Command, error) {
+	c, err := r.prepare()
+	return c, named(r.Harness.Name, err)
+}
+
+func (r *Request) prepare() (*Command, error) {
+	c, err := r.render()
+	if err != nil {
+		return nil, err
+	}
+	// Exec would report a missing directory as a missing executable.
+	if _, err := os.Stat(c.Dir + "/."); err != nil {
+		return nil, fmt.Errorf("workdir %s: %w; create the directory, or correct workdir", c.Dir, withoutPath(err))
+	}
+	if c.Path, err = LookPath(c.Argv[0], c.Dir, c.Env); err != nil {
+		return nil, err
+	}
+	if r.Harness.PromptDelivery == schema.DeliverFile {
+		if err := writePrompt(r.PromptFile, c.Prompt); err != nil {
+			return nil, fmt.Errorf("%w: %w", schema.ErrPromptDelivery, err)
+		}
+	}
+	return c, nil
+}
+
+// writePrompt makes a new file, since the last child may have changed the old one's mode.
+func writePrompt(path, prompt string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.WriteFile(path, []byte(prompt), 0o600)
+}
+
+// LookPath finds an executable for a process that starts in dir with env. A name
+// with a slash starts at dir, and any other is looked for in env's PATH.
+func LookPath(name, dir string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(dir, name)
+		}
+		_, err := exec.LookPath(name)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return "", fmt.Errorf("executable %s not found; correct the path (a relative one starts at workdir)", name)
+		case err != nil:
+			return "", fmt.Errorf("%s is not executable: %w; it must be a file with execute permission (chmod +x)", name, withoutPath(errors.Unwrap(err)))
+		}
+		return name, nil
+	}
+	var search string
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			search = value
+		}
+	}
+	for _, folder := range filepath.SplitList(search) {
+		// A stray colon must not let a file in a checkout stand in for a program.
+		if folder == "" {
+			continue
+		}
+		if !filepath.IsAbs(folder) {
+			folder = filepath.Join(dir, folder)
+		}
+		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
+			return path, nil
+		}
+	}
+	fix := "install it, give its full path, or set PATH in env"
+	if strings.ContainsAny(name, " \t") {
+		fix = "no shell splits it, so give the program and each argument an element of its own"
+	}
+	return "", fmt.Errorf("executable %q not found in PATH (%s); %s", name, search, fix)
+}
+
+// Explain adds the harness's name and the likely fix to an error from exec.
+func Explain(harness string, spawnErr error) error {
+	var fix string
+	switch {
+	case errors.Is(spawnErr, syscall.E2BIG):
+		return named(harness, fmt.Errorf(`%w: %w; pass a long prompt through harness = "command" with prompt_delivery = "file" or "stdin"`, schema.ErrPromptDelivery, spawnErr))
+	case errors.Is(spawnErr, syscall.ENOEXEC):
+		fix = "a script needs a first line such as #!/bin/sh, and a binary must be built for this machine"
+	case errors.Is(spawnErr, syscall.ENOENT):
+		fix = "if it is a script, check the interpreter in its #! line, and that the line does not end in CRLF"
+	case errors.Is(spawnErr, syscall.EACCES):
+		fix = "check the permissions of the executable, its interpreter and the workdir"
+	case errors.Is(spawnErr, syscall.ETXTBSY):
+		fix = "the executable is still being written"
+	default:
+		return named(harness, spawnErr)
+	}
+	return named(harness, fmt.Errorf("%w; %s", spawnErr, fix))
+}
+
+// withoutPath drops the operation and path from an error whose message gives its own.
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
