@@ -67,6 +67,8 @@ type Harness struct {
 	Project     string      `json:"project,omitempty"`
 	Scratchpad  bool        `json:"scratchpad,omitempty"`
 	Job         bool        `json:"job,omitempty"`
+	// Observed is true when its transcripts are read.
+	Observed bool `json:"observed,omitempty"`
 
 	State State     `json:"state"`
 	Since time.Time `json:"since,omitzero"`

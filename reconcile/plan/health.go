@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"time"
+
+	"harness/status"
+)
+
+// eagerProbe is the interval while a new process has yet to pass, so that what
+// waits for it starts soon after it can.
+const eagerProbe = 200 * time.Millisecond
+
+// Health is where a process stands with its health check.
+type Health struct {
+	Passed   bool `json:"passed,omitempty"`
+	Failures int  `json:"failures,omitempty"`
+
+	Error   string        `json:"-"`
+	Probing bool          `json:"-"`
+	NextAt  time.Duration `json:"-"`
+	// Report is the controller's answer to a Probe.
+	Report *Report `json:"-"`
+}
+
+// Report is the result of one probe; Error is "" if it passed.
+type Report struct {
+	Error string
+}
+
+func (p *pass) checkHealth(proc *Process) {
+	check, h := p.Def.Health, &proc.Health
+	if check == nil || proc.PID == 0 {
+		return
+	}
+	if h.Report != nil {
+		h.Error, h.Report, h.Probing, h.NextAt = h.Report.Error, nil, false, p.Awake+check.Interval
+		starting := !h.Passed && p.Awake < proc.Began+check.Grace
+		waking := p.Woke != 0 && p.Awake < p.Woke+check.Grace
+		switch {
+		case h.Error == "":
+			h.Passed, h.Failures = true, 0
+		case starting:
+			h.NextAt = p.Awake + min(check.Interval, eagerProbe)
+		case !waking:
+			h.Failures++
+		}
+	}
+	if h.Failures >= check.Failures {
+		p.terminate(proc, status.ReasonUnhealthy)
+	} else if !h.Probing && p.reached(h.NextAt) {
+		h.Probing = true
+		p.do(on(Probe, *proc, ""))
+	}
+}
