@@ -2,6 +2,8 @@ package output
 
 import (
 	"bytes"
+	"encoding/binary"
+	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -90,6 +92,48 @@ func (w *Lines) Put(t Token) {
 		w.edit(t)
 	default:
 	}
+}
+
+// PutPlain is Put for the text, colours and line ends that p starts with, which is nearly all of
+// most output, without the cost of a token for each. It returns how much it took. p must start a token.
+func (w *Lines) PutPlain(p []byte) int {
+	if w.state.Back > 0 {
+		return 0
+	}
+	w.text(nil)
+	at := len(w.state.Line)
+	line := slices.Grow(w.state.Line, len(p)+8)[:at+len(p)+8]
+	i := 0
+	for i < len(p) {
+		if i+8 <= len(p) {
+			word := binary.LittleEndian.Uint64(p[i:])
+			binary.LittleEndian.PutUint64(line[at:], word)
+			n := asciiLen(word)
+			if i, at = i+n, at+n; n == 8 {
+				continue
+			}
+		}
+		var n int
+		switch rest := p[i:]; {
+		case rest[0] == esc:
+			n = colourLen(rest)
+		case rest[0] == '\r' && len(rest) > 1 && rest[1] == '\n':
+			n = 1
+		case rest[0] == '\n':
+			line[at], n = '\n', 1
+			at++
+			w.start, w.redrawn, w.offered = at, false, 0
+		default:
+			n = copy(line[at:], rest[:textLen(rest)])
+			at += n
+		}
+		if n == 0 {
+			break
+		}
+		i += n
+	}
+	w.state.Line = line[:at]
+	return i
 }
 
 // PutLine takes one finished line of plain text.

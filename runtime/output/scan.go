@@ -149,17 +149,13 @@ func classify(p []byte, seen int) (kind Kind, n int) {
 
 // textLen measures the printable text at the start of p, eight ASCII bytes at a time.
 func textLen(p []byte) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	i := 0
 	for i < len(p) {
 		if i+8 <= len(p) {
-			w := binary.LittleEndian.Uint64(p[i:])
-			odd := (w | (w + ones) | (w - ones*' ')) & highs
-			if odd == 0 {
-				i += 8
+			n := asciiLen(binary.LittleEndian.Uint64(p[i:]))
+			if i += n; n == 8 {
 				continue
 			}
-			i += bits.TrailingZeros64(odd) / 8
 		}
 		c := p[i]
 		if c < ' ' || c == del {
@@ -176,6 +172,28 @@ func textLen(p []byte) int {
 		i += size
 	}
 	return i
+}
+
+// asciiLen counts the printable ASCII characters that eight little-endian bytes start with.
+func asciiLen(w uint64) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	return bits.TrailingZeros64((w|(w+ones)|(w-ones*' '))&highs) / 8
+}
+
+// colourLen measures the whole SGR sequence that p starts with, if it does.
+func colourLen(p []byte) int {
+	if len(p) < 3 || p[1] != '[' {
+		return 0
+	}
+	for i, c := range p[2:min(len(p), maxSequence)] {
+		if c == 'm' {
+			return i + 3
+		}
+		if c < '0' || c > ';' {
+			break
+		}
+	}
+	return 0
 }
 
 // sequence measures an escape sequence. A malformed one ends before the byte that breaks it.

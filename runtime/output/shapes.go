@@ -38,7 +38,15 @@ func (n *needle) starts(b []byte) bool {
 	if n.shape == header || n.shape == bearer {
 		return strings.EqualFold(string(b[:len(n.text)]), n.text)
 	}
-	return string(b[:len(n.text)]) == n.text
+	if string(b[:len(n.text)]) != n.text {
+		return false
+	}
+	if n.shape == urlPassword {
+		// URLs are common and passwords in them are not, so this one is settled early.
+		s, read := password(b, len(n.text))
+		return s.from < s.to || read == len(b)
+	}
+	return true
 }
 
 func headerNames() []string {
@@ -53,8 +61,11 @@ func shapes() []needle {
 		{text: "hooks.slack.com/services/", shape: urlPath},
 		{text: "discord.com/api/webhooks/", shape: urlPath},
 		{text: "-----BEGIN ", shape: keyBlock},
-		{text: `\u00`, shape: hint},
 		{text: `:\/`, shape: hint},
+	}
+	// Any printable character may be written as an escape.
+	for digit := '2'; digit <= '7'; digit++ {
+		all = append(all, needle{text: `\u00` + string(digit), shape: hint})
 	}
 	for _, name := range headerNames() {
 		all = append(all, needle{text: name, shape: header})
@@ -124,8 +135,13 @@ func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
 
 func isAlnum(c byte) bool { return isLetter(c) || c >= '0' && c <= '9' }
 
-// wordStart also holds after an escape such as \n, as in a quoted string.
-func wordStart(b []byte, i int) bool { return i == 0 || !isAlnum(b[i-1]) || i > 1 && b[i-2] == '\\' }
+// wordStart also holds after an escape such as \n or the end of a colour code, as in a quoted string.
+func wordStart(b []byte, i int) bool {
+	if i == 0 || !isAlnum(b[i-1]) {
+		return true
+	}
+	return i > 1 && (b[i-2] == '\\' || b[i-1] == 'm' && strings.IndexByte("[0123456789", b[i-2]) >= 0)
+}
 
 // skip passes letters, digits and the characters in extra.
 func skip(b []byte, i int, extra string) int {

@@ -123,6 +123,12 @@ func (h *Hub) interpret(p []byte) {
 	// Viewers get whole tokens and no query, which their own terminals would answer a second time.
 	shown := (*buf)[:0]
 	for len(p) > 0 {
+		if h.screen == nil && len(h.scanner.Partial) == 0 {
+			n := h.lines.PutPlain(p)
+			if shown, p = append(shown, p[:n]...), p[n:]; len(p) == 0 {
+				break
+			}
+		}
 		var t output.Token
 		t, p = h.scanner.Next(p)
 		switch classify(t) {
