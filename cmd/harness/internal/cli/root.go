@@ -75,6 +75,9 @@ func Main(args []string) int {
 	return exitFailure
 }
 
+// Commands returns the tree of commands, to be documented and not run.
+func Commands() *cobra.Command { return new(app).root() }
+
 // complain prints an error, which may have several lines.
 func (a *app) complain(err error) {
 	first, rest, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
