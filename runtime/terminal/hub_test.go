@@ -342,7 +342,7 @@ func TestScreenHasNoEscapeButColour(t *testing.T) {
 func TestAPaintedTerminalGoesOnLikeTheOriginal(t *testing.T) {
 	piece := rapid.SampledFrom([]string{
 		"abc", "0123456789", "日本", "e\u0301", "\r\n", "\n", "\b", "\t", "\x1b[31m", "\x1b[44m", "\x1b[m", "\x1b[H", "\x1b[3;9H", "\x1b[2A", "\x1b[K",
-		"\x1b[J", "\x1b[1J", "\x1b[2J", "\x1b[2;4r", "\x1b[r", "\x1bM", "\x1b[L", "\x1b[M", "\x1b[2P", "x\x1b[3b", "\x1b[?1049h", "\x1b[?1049l",
+		"\x1b[J", "\x1b[1J", "\x1b[2J", "\x1b[2;4r", "\x1b[r", "\x1bM", "\x1b[L", "\x1b[M", "\x1b[2P", "\x1b[@", "\x1b[X", "x\x1b[3b", "\x1b[?1049h", "\x1b[?1049l",
 		"\x1b[?25l", "\x1b[?1000;1006h", "\x1b=", "\x1b[>1u", "\x1b[<u", "\x1b[4 q", "\x1b(0", "\x1b(B",
 	})
 	sz := size{12, 5}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	uv "github.com/charmbracelet/ultraviolet"
@@ -143,7 +144,7 @@ func (s *screen) print(p []byte) {
 			at.X = 0
 		}
 		if s.modes.Insert {
-			s.feed("\x1b[%d@", width)
+			s.shift(width)
 		}
 		s.pass(piece)
 		s.atEdge, s.last = at.X+width >= s.size.Cols, append(s.last[:0], piece...)
@@ -196,8 +197,12 @@ func (s *screen) control(t output.Token) {
 	case 'H', 'f':
 		at := append(t.Params(nil), 0)
 		s.feed("\x1b[%d;%dH", max(1, at[0]), max(1, at[1]))
-	case 'A', 'B', 'C', 'D', 'E', 'F', 'G', 'I', 'L', 'M', 'P', 'S', 'T', 'X', 'Z', '@', '`', 'a', 'd', 'e':
+	case 'A', 'B', 'C', 'D', 'E', 'F', 'G', 'I', 'L', 'M', 'S', 'T', 'X', 'Z', '`', 'a', 'd', 'e':
 		s.feed("\x1b[%d%c", min(max(1, t.Param()), max(s.size.Cols, s.size.Rows)), final)
+	case '@':
+		s.shift(max(1, t.Param()))
+	case 'P':
+		s.shift(-max(1, t.Param()))
 	case 'K', 'g':
 		s.feed("\x1b[%d%c", t.Param(), final)
 	case 'J':
@@ -212,6 +217,25 @@ func (s *screen) control(t output.Token) {
 		return
 	}
 	s.atEdge = false
+}
+
+// shift moves the cells from the cursor on by n columns, and blanks the halves of wide characters that it parts.
+func (s *screen) shift(n int) {
+	at := s.cursor()
+	old, blank := s.row(at.Y), uv.EmptyCell
+	blank.Style.Bg = s.pen.Bg
+	row := slices.Clone(old)
+	for x := at.X; x < len(row); x++ {
+		if row[x] = blank; x-n >= at.X && x-n < len(row) {
+			row[x] = old[x-n]
+		}
+	}
+	for x, cell := range row {
+		if cell.Width == 0 && (x == 0 || row[x-1].Width < 2) || cell.Width > 1 && (x+1 == len(row) || row[x+1].Width > 0) {
+			cell = blank
+		}
+		*s.emu.CellAt(x, at.Y) = cell
+	}
 }
 
 func (s *screen) setMargins(rows []int) {

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	fleetSize  = 200
+	idleWindow = 10 * time.Second
+)
+
+type fleetFigures struct{ cold, add, list, crash, memory, threads, idle figure }
+
+func fleet(l *lab, t *table) {
+	got := map[string]*fleetFigures{}
+	var names []string
+	for _, name := range []string{ours, supervisord, pm2, tmux, ptyFloor} {
+		if got[name] = new(fleetFigures); available(name) {
+			names = append(names, name)
+			got[name].cold = median(3, func(int) (cold figure) {
+				l.within(func(l *lab) { _, cold = l.launch(l.supervisor(name), l.residents(fleetSize)) })
+				return cold
+			})
+		}
+	}
+	standingFleets(l, names, got, nil)
+
+	row := func(work string, pick func(*fleetFigures) figure, aims map[string]target) {
+		for _, name := range []string{supervisord, pm2, tmux, ptyFloor} {
+			if aim, ok := aims[name]; ok {
+				t.add(work, pick(got[ours]), name, pick(got[name]), aim)
+			}
+		}
+	}
+	row("Cold start of 200 residents", func(f *fleetFigures) figure { return f.cold },
+		map[string]target{supervisord: better(4), pm2: better(3), tmux: informs, ptyFloor: within(1.5)})
+	row("Save to new process running", func(f *fleetFigures) figure { return f.add },
+		map[string]target{supervisord: better(6), pm2: better(6), tmux: informs})
+	row("`list` of 200", func(f *fleetFigures) figure { return f.list },
+		map[string]target{supervisord: better(15), pm2: better(15), tmux: informs})
+	row("Crash to restart", func(f *fleetFigures) figure { return f.crash },
+		map[string]target{supervisord: informs, pm2: better(2), tmux: informs, ptyFloor: informs})
+	row("Memory (PSS) with 200 residents", func(f *fleetFigures) figure { return f.memory },
+		map[string]target{supervisord: better(1), pm2: better(3), tmux: informs})
+	t.add("Threads with 200 residents", got[ours].threads, "the budget", figure{29, threadCount}, better(1))
+	row("Idle CPU with 200 residents (and 200 schedules)", func(f *fleetFigures) figure { return f.idle },
+		map[string]target{supervisord: better(4), pm2: informs, tmux: informs})
+}
+
+// standingFleets measures each supervisor in turn and leaves it up, so that one idle window serves for all.
+func standingFleets(l *lab, names []string, got map[string]*fleetFigures, standing [][]int) {
+	if len(standing) == len(names) {
+		for i, idle := range l.idleCPU(idleWindow, standing...) {
+			got[names[i]].idle = idle
+		}
+		return
+	}
+	name := names[len(standing)]
+	l.within(func(inner *lab) {
+		s := inner.supervisor(name)
+		measureFleet(inner, s, got[name])
+		if h, ok := s.(*harness); ok {
+			h.save(scheduleTables(fleetSize))
+			h.run(h.cli("reload", "--wait")...)
+		}
+		standingFleets(l, names, got, append(standing, s.pids()))
+	})
+}
+
+func measureFleet(l *lab, s supervisor, f *fleetFigures) {
+	started, _ := l.launch(s, l.residents(fleetSize))
+	l.rest(2 * time.Second)
+	if argv := s.list(); argv != nil {
+		f.memory, f.threads = memory(s.pids()), threads(s.pids())
+		if last := fmt.Sprint("r", fleetSize-1); !strings.Contains(l.run(argv...), last) {
+			check(fmt.Errorf("%s does not show %s", argv, last))
+		}
+		f.list = l.time(9, argv...)
+	}
+	f.add = median(7, func(i int) figure {
+		l.rest(100 * time.Millisecond)
+		p := l.resident(fmt.Sprint("added", i))
+		return l.untilRunning(p.name, func() { s.add(p) })
+	})
+	// Each crash is another resident's first, so no back-off applies.
+	f.crash = median(7, func(i int) figure {
+		l.rest(50 * time.Millisecond)
+		victim := started[fmt.Sprint("r", i)]
+		return l.untilRunning(victim.name, func() { check(syscall.Kill(victim.pid, syscall.SIGKILL)) })
+	})
+}
