@@ -7,6 +7,9 @@ package agent
 import (
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"harness/schema"
 )
@@ -28,11 +31,23 @@ type Adapter struct {
 	// Structured says that a one-shot prints JSON lines, and so runs on pipes.
 	Structured bool
 	Cost       CostReport
+	// NoTokens says that the CLI keeps no count of the tokens it has used.
+	NoTokens bool
 
 	// flags are a one-shot's arguments, up to agent_args.
 	flags func(h *schema.Harness, workdir string) []string
 	// guard turns a prompt into the last arguments; nil means afterDashes.
 	guard func(prompt string, afterAgentArgs bool) []string
+
+	// root is the directory or database in which a process keeps its transcripts.
+	root func(p place) string
+	// One of files and database says how to read what is there.
+	files    *fileFormat
+	database *databaseFormat
+	// stream reads a line of a structured run, and returns the session id in it, if any.
+	stream func(line gjson.Result, t *tally, at time.Time) (id string)
+	// describe puts a stream line into words, and reports whether it is this CLI's.
+	describe func(line gjson.Result) ([]string, bool)
 }
 
 var adapters []*Adapter

@@ -1,7 +1,15 @@
 package agent
 
 import (
+	"cmp"
+	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"harness/schema"
 )
@@ -12,4 +20,116 @@ var _ = register(Adapter{
 		return slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, modelFlag(h),
 			when(h.AutoAccept, "--sandbox", "workspace-write"))
 	},
+	root: func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
+	files: &fileFormat{
+		// A session stays under YYYY/MM/DD of its first day, in codex's own zone.
+		holds: func(s *Subject, dir string) bool {
+			first := s.Started.UTC().AddDate(0, 0, -1).Format("2006/01/02")
+			return len(dir) <= len(first) && (!s.Single || dir >= first[:len(dir)])
+		},
+		identify: func(r gjson.Result) (session, bool) {
+			p := r.Get("payload")
+			s := session{id: p.Get("id").Str, dir: p.Get("cwd").Str, born: p.Get("timestamp").Time()}
+			if root := p.Get("session_id").Str; root != s.id {
+				s.parent = root
+			}
+			return s, r.Get("type").Str == "session_meta"
+		},
+		reader: codexReader,
+	},
+	stream:   codexStream,
+	describe: codexDescribe,
 })
+
+func codexReader(t *tally) func(gjson.Result) {
+	return func(r gjson.Result) {
+		at, p := r.Get("timestamp").Time(), r.Get("payload")
+		switch kind := p.Get("type").Str; r.Get("type").Str {
+		case "token_usage_record":
+			id := cmp.Or(p.Get("response_id").Str, r.Raw)
+			t.answered(id, at, call{model: p.Get("model").Str, tokens: codexTokens(p.Get("usage"))})
+		case "response_item":
+			if strings.HasSuffix(kind, "_call") {
+				t.tool(cmp.Or(p.Get("call_id").Str, r.Raw), at)
+			} else if strings.HasSuffix(kind, "_call_output") && codexRefused(p.Get("output").String()) {
+				t.deny(p.Get("call_id").Str, at)
+			}
+		case "event_msg":
+			if e := p.Get("error"); kind == "task_complete" && e.IsObject() {
+				info := e.Get("codex_error_info")
+				t.failed(p.Get("turn_id").Str, failure(at, info.Get("*.http_status_code").Int(), e.Get("message").Str+" "+info.Str))
+			}
+			for _, window := range []string{"rate_limits.primary", "rate_limits.secondary"} {
+				if kind == "token_count" && t.counts(at) && p.Get(window+".used_percent").Float() >= 100 {
+					t.resetAt = later(t.resetAt, unixTime(p.Get(window+".resets_at").Int()))
+				}
+			}
+		}
+	}
+}
+
+// codexRefused recognises what codex tells the model of a call that it would not run.
+func codexRefused(output string) bool {
+	first, _, _ := strings.Cut(output, "\n")
+	return strings.Contains(first, "rejected") || strings.Contains(first, "reject command")
+}
+
+// codexTokens separates the cached tokens, which codex counts as input too.
+func codexTokens(u gjson.Result) Tokens {
+	t := Tokens{Output: u.Get("output_tokens").Int(), CacheRead: u.Get("cached_input_tokens").Int(), CacheWrite: u.Get("cache_write_input_tokens").Int()}
+	t.Input = u.Get("input_tokens").Int() - t.CacheRead - t.CacheWrite
+	return t
+}
+
+// codexStream has the retries, of which the transcript says nothing.
+func codexStream(r gjson.Result, t *tally, at time.Time) string {
+	switch r.Get("type").Str {
+	case "thread.started":
+		return r.Get("thread_id").Str
+	case "error":
+		t.failed(strconv.Itoa(len(t.failures)), failure(at, 0, r.Get("message").Str))
+	case "item.started", "item.completed":
+		if r.Get("item.type").Str != "error" {
+			t.reached(at)
+		}
+	case "turn.completed":
+		t.reached(at)
+	}
+	return ""
+}
+
+func codexDescribe(r gjson.Result) ([]string, bool) {
+	kind, item := r.Get("type").Str, r.Get("item")
+	var line string
+	switch kind + " " + item.Get("type").Str {
+	case "item.completed agent_message":
+		return prose(item.Get("text").Str), true
+	case "item.started command_execution":
+		line = toolLine("shell", item.Get("command").Str)
+	case "item.completed command_execution":
+		if status := item.Get("status").Str; status != "completed" {
+			line = errorLine(fmt.Sprintf("%s, exit %s: %s", status, item.Get("exit_code").Raw, item.Get("aggregated_output").Str))
+		}
+	case "item.completed file_change":
+		var paths []string
+		for _, path := range item.Get("changes.#.path").Array() {
+			paths = append(paths, path.Str)
+		}
+		line = toolLine("edit", strings.Join(paths, " "))
+	case "item.started mcp_tool_call":
+		line = toolLine(item.Get("server").Str+"."+item.Get("tool").Str, item.Get("arguments").Raw)
+	case "item.completed web_search":
+		line = toolLine("search", item.Get("query").Str)
+	case "item.completed error":
+		line = "! " + brief(item.Get("message").Str)
+	case "error ":
+		line = errorLine(r.Get("message").Str)
+		return []string{line}, r.Get("message").Exists()
+	case "turn.failed ":
+		line = errorLine("failed: " + r.Get("error.message").Str)
+	case "turn.completed ":
+		line = resultLine("done", fmt.Sprintf("tokens: %d in, %d out", r.Get("usage.input_tokens").Int(), r.Get("usage.output_tokens").Int()))
+	}
+	family, _, _ := strings.Cut(kind, ".")
+	return when(line != "", line), family != kind && slices.Contains([]string{"thread", "turn", "item"}, family)
+}

@@ -1,7 +1,11 @@
 package agent
 
 import (
+	"cmp"
+	"path/filepath"
 	"slices"
+	"strings"
+	"time"
 
 	"harness/schema"
 )
@@ -11,4 +15,58 @@ var _ = register(Adapter{
 	flags: func(h *schema.Harness, workdir string) []string {
 		return slices.Concat([]string{"run", "--dir", workdir}, modelFlag(h), when(h.AutoAccept, "--auto"))
 	},
+	root: func(p place) string {
+		name := cmp.Or(p.getenv("OPENCODE_DB"), "opencode.db")
+		if filepath.IsAbs(name) {
+			return name
+		}
+		return filepath.Join(p.dir("XDG_DATA_HOME", ".local/share"), "opencode", name)
+	},
+	database: &databaseFormat{
+		unit: time.Millisecond, hasDirs: true,
+		sessions: `SELECT id, coalesce(parent_id, ''), directory, time_created, time_updated FROM session WHERE time_updated >= ?1`,
+		// Of a part, which can hold a whole file, only these fields leave the database.
+		rows: `SELECT id, time_created, time_updated, data FROM message WHERE session_id = ?1 AND time_updated >= ?2
+			UNION ALL SELECT id, time_created, time_updated,
+				CASE WHEN json_valid(data) THEN json_object('part', data ->> 'type', 'error', data ->> '$.state.error') END
+			FROM part WHERE session_id = ?1 AND time_updated >= ?2 ORDER BY 2`,
+		read: opencodeRow,
+	},
 })
+
+func opencodeRow(r row, t *tally) {
+	m := r.data
+	if !t.counts(r.made) {
+		return
+	}
+	if m.Get("part").Str == "tool" {
+		t.tool(r.id, r.made)
+		if e := m.Get("error").Str; strings.HasPrefix(e, "The user rejected permission") || strings.HasPrefix(e, "The user has specified a rule") {
+			t.deny(r.id, r.made)
+		}
+	}
+	if m.Get("role").Str != "assistant" {
+		return
+	}
+	at := r.changed
+	if completed := m.Get("time.completed"); completed.Exists() {
+		at = time.UnixMilli(completed.Int())
+	}
+	if m.Get("finish").Exists() {
+		u := m.Get("tokens")
+		t.answered(r.id, at, call{model: m.Get("modelID").Str, usd: m.Get("cost").Float(), tokens: Tokens{
+			Input: u.Get("input").Int(), Output: u.Get("output").Int() + u.Get("reasoning").Int(),
+			CacheRead: u.Get("cache.read").Int(), CacheWrite: u.Get("cache.write").Int(),
+		}})
+	}
+	if e := m.Get("error"); e.IsObject() && e.Get("name").Str != "MessageAbortedError" {
+		f := failure(at, e.Get("data.statusCode").Int(), e.Get("data.message").Str)
+		if e.Get("name").Str == "ProviderAuthError" {
+			f.Class = Auth
+		}
+		headers := e.Get("data.responseHeaders")
+		delay := cmp.Or(headers.Get("retry-after-ms").Float(), 1000*headers.Get("retry-after").Float())
+		f.ResetAt = cmp.Or(after(at, time.Duration(delay)*time.Millisecond), f.ResetAt)
+		t.failed(r.id, f)
+	}
+}

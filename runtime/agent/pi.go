@@ -1,7 +1,11 @@
 package agent
 
 import (
+	"cmp"
+	"path/filepath"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"harness/schema"
 )
@@ -16,8 +20,57 @@ var _ = register(Adapter{
 		}
 		return []string{prompt}
 	},
+	root: func(p place) string { return piRoot(p, p.dir("PI_CODING_AGENT_DIR", ".pi/agent")) },
+	files: &fileFormat{
+		holds:    func(s *Subject, dir string) bool { return dir == piDirectory(s.Workdir) },
+		identify: piIdentify,
+		reader:   piReader,
+	},
 })
 
 func piFlags(h *schema.Harness, _ string) []string {
 	return append([]string{"--print"}, modelFlag(h)...)
+}
+
+func piRoot(p place, agentDir string) string {
+	return cmp.Or(p.flag("--session-dir"), p.getenv("PI_CODING_AGENT_SESSION_DIR"), filepath.Join(agentDir, "sessions"))
+}
+
+func piDirectory(workdir string) string {
+	return "--" + piSlug(strings.TrimPrefix(workdir, "/")) + "--"
+}
+
+func piSlug(path string) string {
+	return strings.NewReplacer("/", "-", `\`, "-", ":", "-").Replace(path)
+}
+
+func piIdentify(r gjson.Result) (session, bool) {
+	return session{id: r.Get("id").Str, dir: r.Get("cwd").Str, born: r.Get("timestamp").Time()}, r.Get("type").Str == "session"
+}
+
+func piReader(t *tally) func(gjson.Result) {
+	return func(r gjson.Result) {
+		m := r.Get("message")
+		if m.Get("role").Str != "assistant" {
+			return
+		}
+		// A record's own id is unique only in its file.
+		stamp := r.Get("timestamp")
+		id, at := r.Get("id").Str+stamp.Str, stamp.Time()
+		u := m.Get("usage")
+		c := call{model: m.Get("model").Str, usd: u.Get("cost.total").Float(), tokens: Tokens{
+			Input: u.Get("input").Int(), Output: u.Get("output").Int(), CacheRead: u.Get("cacheRead").Int(), CacheWrite: u.Get("cacheWrite").Int(),
+		}}
+		stop := m.Get("stopReason").Str
+		// An answer that broke off is still paid for.
+		if stop != "error" && stop != "aborted" || c.tokens != (Tokens{}) {
+			t.answered(id, at, c)
+		}
+		if stop == "error" {
+			t.failed(id, failure(at, m.Get("errorStatus").Int(), m.Get("errorMessage").Str))
+		}
+		for _, tool := range m.Get(`content.#(type=="toolCall")#.id`).Array() {
+			t.tool(id+tool.Str, at)
+		}
+	}
 }

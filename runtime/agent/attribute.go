@@ -1,0 +1,95 @@
+package agent
+
+import (
+	"cmp"
+	"slices"
+)
+
+// attribute decides whose each new session is. The watches share one store, and
+// a verdict is final, so that a process's totals never shrink.
+func (o *Observer) attribute(peers []*watch) {
+	var open []*session
+	for _, w := range peers {
+		for _, s := range w.sessions {
+			if s.verdict == undecided && s.id != "" {
+				open = append(open, s)
+			}
+		}
+	}
+	// Oldest first: a sub-agent follows its parent, and a one-shot takes the first session it can have begun.
+	slices.SortFunc(open, func(a, b *session) int {
+		return cmp.Or(a.born.Compare(b.born), cmp.Compare(len(a.parent), len(b.parent)), cmp.Compare(a.name, b.name))
+	})
+	for _, s := range open {
+		if s.verdict != undecided {
+			continue
+		}
+		owners, known := o.owners(peers, s)
+		if !known {
+			continue
+		}
+		if len(owners) > 1 {
+			o.ambiguous.Add(1)
+			o.log.Info("a transcript could belong to several processes, and counts for none; give each its own workdir",
+				"level", "warn", "kind", peers[0].Kind, "workdir", owners[0].Workdir)
+		}
+		for _, w := range peers {
+			if len(owners) == 1 && w == owners[0] {
+				// An owner that has yet to come across the session decides when it does.
+				if mine := w.sessions[s.name]; mine != nil {
+					mine.verdict = own
+				}
+				continue
+			}
+			if w.sessions[s.name] == nil {
+				w.sessions[s.name] = new(*s)
+			}
+			w.sessions[s.name].verdict = foreign
+		}
+	}
+}
+
+// owners returns the watches that s could belong to, unless it is too early to say.
+func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bool) {
+	var began, resumed []*watch
+	var pending, resumable bool
+	for _, w := range peers {
+		seen := w.sessions[s.name]
+		switch {
+		case w.ids[s.id], seen != nil && seen.verdict == own, s.parent != "" && w.verdictOn(s.parent) == own:
+			return []*watch{w}, true
+		case s.parent != "":
+			pending = pending || w.verdictOn(s.parent) == undecided
+		case seen != nil && seen.verdict == foreign, len(w.ids) > 0, !w.worksIn(s.dir):
+		case w.Single && (w.ownSessions() > 0 || s.born.Before(w.Started) || slices.Contains(o.justEnded, s.name)):
+		case w.awaitsID():
+			pending = true
+		case !s.born.Before(w.Started):
+			began = append(began, w)
+		case s.touched.After(w.Started):
+			resumed = append(resumed, w)
+		default:
+			resumable = true
+		}
+	}
+	if len(began) == 0 {
+		began = resumed
+	}
+	// A run that has ended cannot wait for another's stream.
+	if pending && !slices.ContainsFunc(began, func(w *watch) bool { return w.final }) {
+		return nil, false
+	}
+	return began, len(began) > 0 || !resumable
+}
+
+// verdictOn returns foreign for a session that the watch has not come across.
+func (w *watch) verdictOn(id string) verdict {
+	for _, s := range w.sessions {
+		if s.id == id {
+			return s.verdict
+		}
+	}
+	return foreign
+}
+
+func (w *watch) worksIn(dir string) bool { return dir == "" || dir == w.Workdir }

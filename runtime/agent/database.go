@@ -1,0 +1,142 @@
+package agent
+
+import (
+	"database/sql"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+// databaseFormat describes transcripts that are rows of a SQLite database.
+type databaseFormat struct {
+	// unit is that of the times in it.
+	unit time.Duration
+	// hasDirs says that it records where each session works.
+	hasDirs bool
+	// sessions selects id, parent's id, directory, time made and time changed of those changed since ?1.
+	sessions string
+	// rows selects id, time made, time changed and a JSON object, for what changed in session ?1 since ?2.
+	rows string
+	// read takes one of those rows.
+	read func(r row, t *tally)
+}
+
+type row struct {
+	id            string
+	made, changed time.Time
+	data          gjson.Result
+}
+
+// database is a store of such transcripts. It is opened read-only, and only for a moment at a time.
+type database struct {
+	*watch
+	format  *databaseFormat
+	db      *sql.DB
+	cursors map[string]int64
+	// written is the time of the last write that was seen.
+	written time.Time
+}
+
+func (d *database) concerns(path string) bool { return path == d.root || path == d.root+"-wal" }
+
+func (d *database) ticks(t time.Time) int64 { return t.UnixNano() / int64(d.format.unit) }
+
+func (d *database) time(ticks int64) time.Time { return time.Unix(0, ticks*int64(d.format.unit)) }
+
+func (d *database) discover(changed map[string]struct{}, final bool) {
+	if changed == nil {
+		d.follow(filepath.Dir(d.root))
+	}
+	info, err := os.Stat(d.root)
+	if err != nil {
+		d.trouble(0, err)
+		return
+	}
+	written, inUse := info.ModTime(), false
+	if wal, err := os.Stat(d.root + "-wal"); err == nil && wal.Size() > 0 {
+		written, inUse = later(written, wal.ModTime()), true
+	}
+	if written.Before(d.Started.Add(-clockSlack)) {
+		return
+	}
+	// A commit becomes visible some time after its last write, with no event; so look once more.
+	if !written.Equal(d.written) {
+		d.written, d.retrying = written, true
+		// A CLI that is still setting its database up needs it to itself.
+		if !inUse && !final {
+			return
+		}
+	}
+	uri := url.URL{Scheme: "file", Path: d.root, RawQuery: "mode=ro&_pragma=busy_timeout(500)"}
+	if d.db, err = sql.Open("sqlite", uri.String()); err != nil {
+		d.trouble(0, err)
+		return
+	}
+	d.query(d.format.sessions, []any{d.ticks(d.Started)}, func(rows *sql.Rows) error {
+		var s session
+		var born, touched int64
+		if err := rows.Scan(&s.id, &s.parent, &s.dir, &born, &touched); err != nil {
+			return err
+		}
+		if d.sessions[s.id] == nil {
+			if s.name, s.born = s.id, d.time(born); s.dir != "" {
+				s.dir = resolve(s.dir)
+			}
+			d.sessions[s.id] = &s
+		}
+		d.sessions[s.id].touched = d.time(touched)
+		return nil
+	})
+}
+
+func (d *database) read(bool) {
+	if d.db == nil {
+		return
+	}
+	for id, s := range d.sessions {
+		if s.verdict != own {
+			continue
+		}
+		d.transcript, d.lastActivity = d.Root, later(d.lastActivity, s.touched)
+		// Rows are stamped before they are committed, so not quite in order.
+		from := max(d.ticks(d.Started), d.cursors[id]-int64(clockSlack/d.format.unit))
+		d.query(d.format.rows, []any{id, from}, func(rows *sql.Rows) error {
+			var id, data string
+			var made, changed int64
+			if err := rows.Scan(&id, &made, &changed, &data); err != nil {
+				return err
+			}
+			d.cursors[s.id] = max(d.cursors[s.id], changed)
+			d.lastActivity = later(d.lastActivity, d.time(changed))
+			d.format.read(row{id, d.time(made), d.time(changed), gjson.Parse(data)}, d.recorded)
+			return nil
+		})
+	}
+	d.trouble(0, d.db.Close())
+	d.db = nil
+}
+
+// query hands each row to scan. A row that fails costs only itself, and a locked database is tried again.
+func (d *database) query(query string, args []any, scan func(*sql.Rows) error) {
+	rows, err := d.db.Query(query, args...)
+	if err == nil {
+		defer rows.Close()
+		for rows.Next() {
+			d.trouble(0, scan(rows))
+		}
+		err = rows.Err()
+	}
+	var failed *sqlite.Error
+	locked := errors.As(err, &failed) && failed.Code()&0xff == sqlite3.SQLITE_BUSY
+	d.retrying = d.retrying || locked
+	// The tables are missing for a moment when a CLI first runs.
+	if locked || d.final || len(d.sessions) > 0 {
+		d.trouble(0, err)
+	}
+}

@@ -1,0 +1,157 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// fileFormat describes transcripts that are files of JSON lines, one for each
+// session. Those of its sub-agents may lie under a directory of the same name.
+type fileFormat struct {
+	// holds reports whether a directory, named from the root, can have the subject's sessions.
+	holds func(s *Subject, dir string) bool
+	// identify reports whether a record says which session this is, where and since when.
+	identify func(record gjson.Result) (session, bool)
+	// reader returns a function that takes one file's records in order.
+	reader func(t *tally) func(record gjson.Result)
+}
+
+const extension = ".jsonl"
+
+// clockSlack is how far a file's time can lag behind the clock.
+const clockSlack = 2 * time.Second
+
+// files is a store of such transcripts.
+type files struct {
+	*watch
+	format *fileFormat
+	logs   map[string]*logFile
+}
+
+type logFile struct {
+	tail
+	// use is nil until the session is known to be the watch's own.
+	use   func(gjson.Result)
+	grown bool
+}
+
+func (f *files) concerns(path string) bool {
+	if s := f.sessions[path]; s != nil {
+		return s.verdict != foreign
+	}
+	_, ok := within(f.root, path)
+	return ok
+}
+
+func (f *files) discover(changed map[string]struct{}, _ bool) {
+	if changed == nil {
+		f.follow(f.root)
+		f.list(f.root)
+	}
+	for path := range changed {
+		if f.concerns(path) {
+			f.visit(path)
+		}
+	}
+}
+
+func (f *files) list(dir string) {
+	entries, err := os.ReadDir(dir)
+	f.trouble(0, err)
+	for _, entry := range entries {
+		f.visit(filepath.Join(dir, entry.Name()))
+	}
+}
+
+// parentOf returns the watch's own session under whose directory path lies.
+func (f *files) parentOf(path string) *session {
+	for ; len(path) > len(f.root); path = filepath.Dir(path) {
+		if s := f.sessions[path+extension]; s != nil && s.verdict == own {
+			return s
+		}
+	}
+	return nil
+}
+
+func (f *files) visit(path string) {
+	if !strings.HasSuffix(path, extension) {
+		if dir, _ := within(f.root, path); f.format.holds(&f.Subject, dir) || f.parentOf(path) != nil {
+			if info, err := os.Lstat(path); err == nil && info.IsDir() {
+				f.follow(path)
+				f.list(path)
+			}
+		}
+		return
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.ModTime().Before(f.Started.Add(-clockSlack)) {
+		return
+	}
+	s := f.sessions[path]
+	if s == nil {
+		s = &session{name: path}
+		if parent := f.parentOf(filepath.Dir(path)); parent != nil {
+			s.id, s.parent, s.verdict = path, parent.id, own
+		}
+		f.sessions[path] = s
+	}
+	if s.verdict == foreign {
+		return
+	}
+	if f.logs[path] == nil {
+		f.logs[path] = &logFile{tail: tail{path: path}}
+	}
+	s.touched, f.logs[path].grown = info.ModTime(), true
+	if s.id != "" {
+		return
+	}
+	// Bad lines are counted later, and only in a transcript that is ours.
+	_, err = f.logs[path].read(f.final, func(record gjson.Result) bool {
+		head, ok := f.format.identify(record)
+		if ok = ok && head.id != ""; ok {
+			s.id, s.parent, s.dir, s.born = strings.Clone(head.id), strings.Clone(head.parent), resolve(strings.Clone(head.dir)), head.born
+		}
+		return !ok
+	})
+	f.trouble(0, err)
+}
+
+func (f *files) read(final bool) {
+	for path, log := range f.logs {
+		switch s := f.sessions[path]; {
+		case s.verdict == foreign:
+			delete(f.logs, path)
+		case s.verdict == own && log.use == nil:
+			log.tail, log.use, log.grown = tail{path: path}, f.format.reader(f.recorded), true
+			f.visit(strings.TrimSuffix(path, extension))
+		}
+	}
+	// Sub-agents first, since a session's bill covers their calls.
+	for _, top := range []bool{false, true} {
+		for path, log := range f.logs {
+			s := f.sessions[path]
+			if s.verdict != own || !log.grown || top != (s.parent == "") {
+				continue
+			}
+			if log.use == nil {
+				log.use = f.format.reader(f.recorded)
+			}
+			log.grown = false
+			f.trouble(log.read(final, func(record gjson.Result) bool {
+				if !record.Get("type").Exists() {
+					f.trouble(1, nil)
+				}
+				log.use(record)
+				return true
+			}))
+			f.lastActivity = later(f.lastActivity, s.touched)
+			if latest := f.sessions[f.transcript]; top && (latest == nil || s.touched.After(latest.touched)) {
+				f.transcript = path
+			}
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"harness/schema"
+)
+
+// Subject says where to find the transcripts of one process. It holds no
+// secret, and is stored so that the next controller can go on observing.
+type Subject struct {
+	Kind    schema.Kind `json:"kind"`
+	Workdir string      `json:"workdir"`
+	Home    string      `json:"home,omitempty"`
+	// Root is the directory or database that holds the CLI's transcripts.
+	Root    string    `json:"root"`
+	Started time.Time `json:"started"`
+	// Stream is the file that a structured run's output goes to.
+	Stream string `json:"stream,omitempty"`
+	// Single says that the process begins one session and continues no older one.
+	Single bool `json:"single,omitempty"`
+}
+
+// Locate describes the process that h is about to start in workdir with env.
+func Locate(h *schema.Harness, workdir string, env []string, stream string, started time.Time) Subject {
+	p := place{workdir: resolve(workdir), env: env, args: slices.Concat(h.Argv, h.Args, h.AgentArgs)}
+	s := Subject{
+		Kind: h.Observed(), Workdir: p.workdir, Home: resolve(p.home()), Started: started.Round(0), Stream: stream,
+		Single: h.Kind.IsAgent() && h.HasPrompt() && !slices.ContainsFunc(h.AgentArgs, resumes),
+	}
+	if a, ok := For(s.Kind); ok {
+		s.Root = p.path(a.root(p))
+	}
+	return s
+}
+
+// resumes reports whether an argument makes one of the CLIs take up an earlier session.
+func resumes(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return slices.Contains([]string{"-c", "-C", "--continue", "-r", "--resume", "resume", "-s", "--session", "--fork"}, name)
+}
+
+// place is what a CLI consults to decide where its transcripts go.
+type place struct {
+	workdir   string
+	env, args []string
+}
+
+func (p place) getenv(name string) string {
+	for _, entry := range slices.Backward(p.env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+func (p place) home() string { return p.getenv("HOME") }
+
+// dir returns the value of a variable, or else its default under home.
+func (p place) dir(variable, underHome string) string {
+	return cmp.Or(p.getenv(variable), filepath.Join(p.home(), underHome))
+}
+
+// flag returns the value that the operator gave an option, or "".
+func (p place) flag(names ...string) string {
+	for i, arg := range p.args {
+		name, value, joined := strings.Cut(arg, "=")
+		switch {
+		case !slices.Contains(names, name):
+		case joined:
+			return value
+		case i+1 < len(p.args):
+			return p.args[i+1]
+		}
+	}
+	return ""
+}
+
+func (p place) path(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(p.home(), rest)
+	}
+	if !filepath.IsAbs(path) {
+		return filepath.Join(p.workdir, path)
+	}
+	return filepath.Clean(path)
+}
+
+// resolve follows the links in as much of path as exists.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
+}
+
+// within returns path relative to dir, and whether it is dir or lies under it.
+func within(dir, path string) (string, bool) {
+	if path == dir {
+		return "", true
+	}
+	return strings.CutPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}

@@ -1,0 +1,208 @@
+package agent
+
+import (
+	"hash/maphash"
+	"strings"
+	"time"
+)
+
+// key stands for an id, so that a tally keeps no part of the line that held it.
+type key uint64
+
+var seed = maphash.MakeSeed()
+
+func keyOf(id string) key { return key(maphash.String(seed, id)) }
+
+// call is one answer of a model.
+type call struct {
+	model  string
+	tokens Tokens
+	// usd is what the CLI charged it; a CLI that knows no price writes zero.
+	usd float64
+}
+
+// bill is a CLI's own total for a session, where it does not price each call.
+type bill struct {
+	// usd is zero when the CLI knew no price.
+	usd    float64
+	tokens map[string]Tokens
+}
+
+// tally collects what happened from a moment on. Everything is noted by its id,
+// so that reading a record twice counts it once.
+type tally struct {
+	since         time.Time
+	calls         map[key]call
+	failures      map[key]Class
+	tools, denied map[key]struct{}
+	bills         map[key]bill
+	// billedTo is the time of the last call that bills cover.
+	billedTo    time.Time
+	lastSuccess time.Time
+	failing     *Failure
+	// resetAt is the end of a usage limit that was announced apart from any failure.
+	resetAt time.Time
+}
+
+func newTally(since time.Time) *tally {
+	return &tally{
+		since: since, calls: map[key]call{}, failures: map[key]Class{},
+		tools: map[key]struct{}{}, denied: map[key]struct{}{}, bills: map[key]bill{},
+	}
+}
+
+func (t *tally) counts(at time.Time) bool { return !at.Before(t.since) }
+
+func (t *tally) answered(id string, at time.Time, c call) {
+	if !t.counts(at) {
+		return
+	}
+	k := keyOf(id)
+	c.model, c.tokens = strings.Clone(c.model), c.tokens.max(t.calls[k].tokens)
+	t.calls[k] = c
+	t.reached(at)
+}
+
+// reached notes that the model was answering at some time.
+func (t *tally) reached(at time.Time) {
+	t.lastSuccess = later(t.lastSuccess, at)
+	if t.failing != nil && !at.Before(t.failing.At) {
+		t.failing = nil
+	}
+}
+
+func (t *tally) failed(id string, f Failure) {
+	if !t.counts(f.At) {
+		return
+	}
+	t.failures[keyOf(id)] = f.Class
+	if f.At.Before(t.lastSuccess) || t.failing != nil && f.At.Before(t.failing.At) {
+		return
+	}
+	// The attempt with which a CLI gives up often says less than those before it.
+	if f.ResetAt.IsZero() && t.failing != nil && t.failing.ResetAt.After(f.At) {
+		f.ResetAt = t.failing.ResetAt
+	}
+	t.failing = &f
+}
+
+func (t *tally) tool(id string, at time.Time) {
+	if t.counts(at) {
+		t.tools[keyOf(id)] = struct{}{}
+	}
+}
+
+func (t *tally) deny(id string, at time.Time) {
+	if t.counts(at) {
+		t.denied[keyOf(id)] = struct{}{}
+	}
+}
+
+func (t *tally) billed(session string, b bill) {
+	t.bills[keyOf(session)], t.billedTo = b, t.lastSuccess
+}
+
+func (t *tally) totals() Totals {
+	out := Totals{Calls: len(t.calls), ToolCalls: len(t.tools), Denied: len(t.denied), LastSuccess: t.lastSuccess}
+	for _, class := range t.failures {
+		put(&out.Errors, class, out.Errors[class]+1)
+	}
+	if t.failing != nil {
+		out.Failing = new(*t.failing)
+	}
+
+	// Whole nanodollars add up the same in any order.
+	var nanos int64
+	add := func(usd float64) { nanos += int64(min(max(usd, 0), 1e6)*1e9 + 0.5) }
+	priced := true
+	for _, c := range t.calls {
+		if c.tokens != (Tokens{}) {
+			put(&out.Tokens, c.model, out.Tokens[c.model].plus(c.tokens))
+			priced = priced && c.usd > 0
+		}
+		add(c.usd)
+	}
+	if len(t.bills) > 0 {
+		nanos, priced = 0, !t.lastSuccess.After(t.billedTo)
+		var billed map[string]Tokens
+		for _, b := range t.bills {
+			add(b.usd)
+			priced = priced && b.usd > 0
+			for model, used := range b.tokens {
+				put(&billed, model, billed[model].plus(used))
+			}
+		}
+		// A bill also covers calls that left no record, such as those for a title.
+		if sum(billed) >= sum(out.Tokens) && len(billed) > 0 {
+			out.Tokens = billed
+		}
+	}
+	if priced && nanos > 0 {
+		out.CostUSD = new(float64(nanos) / 1e9)
+	}
+	return out
+}
+
+// combine joins two accounts of one process. Either may lag or be missing, and
+// each knows things that the other does not.
+func combine(transcript, stream *tally) Totals {
+	out, s := transcript.totals(), stream.totals()
+	out.Calls, out.ToolCalls, out.Denied = max(out.Calls, s.Calls), max(out.ToolCalls, s.ToolCalls), max(out.Denied, s.Denied)
+	for class, n := range s.Errors {
+		put(&out.Errors, class, max(out.Errors[class], n))
+	}
+	if sum(s.Tokens) > sum(out.Tokens) {
+		out.Tokens = s.Tokens
+	}
+	if out.CostUSD == nil {
+		out.CostUSD = s.CostUSD
+	}
+	if out.Failing == nil && s.Failing != nil && !s.Failing.At.Before(out.LastSuccess) {
+		out.Failing = s.Failing
+	}
+	if out.LastSuccess.IsZero() {
+		out.LastSuccess = s.LastSuccess
+	}
+	if f := out.Failing; f != nil {
+		if announced := later(transcript.resetAt, stream.resetAt); announced.After(f.At) {
+			f.ResetAt = announced
+		}
+		if f.Class != Quota {
+			f.ResetAt = time.Time{}
+		}
+	}
+	return out
+}
+
+func put[K comparable, V any](m *map[K]V, k K, v V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[k] = v
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (t Tokens) plus(o Tokens) Tokens {
+	return Tokens{t.Input + o.Input, t.Output + o.Output, t.CacheRead + o.CacheRead, t.CacheWrite + o.CacheWrite}
+}
+
+func (t Tokens) minus(o Tokens) Tokens {
+	return Tokens{t.Input - o.Input, t.Output - o.Output, t.CacheRead - o.CacheRead, t.CacheWrite - o.CacheWrite}.max(Tokens{})
+}
+
+func (t Tokens) max(o Tokens) Tokens {
+	return Tokens{max(t.Input, o.Input), max(t.Output, o.Output), max(t.CacheRead, o.CacheRead), max(t.CacheWrite, o.CacheWrite)}
+}
+
+func sum(byModel map[string]Tokens) (n int64) {
+	for _, t := range byModel {
+		n += t.Input + t.Output + t.CacheRead + t.CacheWrite
+	}
+	return n
+}

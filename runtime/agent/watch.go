@@ -1,0 +1,189 @@
+package agent
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// verdict says whether a session is the watched process's.
+type verdict int
+
+const (
+	undecided verdict = iota
+	own
+	foreign
+)
+
+// session is one conversation in a CLI's store, as one watch knows it.
+type session struct {
+	// name is its file, or its id in a database.
+	name string
+	id   string
+	// parent is the id of the session whose sub-agent this is.
+	parent string
+	// dir is "" where the CLI does not record it.
+	dir           string
+	born, touched time.Time
+	verdict       verdict
+}
+
+// store is where a CLI keeps its transcripts.
+type store interface {
+	// concerns reports whether a change at path may matter.
+	concerns(path string) bool
+	// discover brings the watch's sessions up to date with changed paths; nil means any may have.
+	discover(changed map[string]struct{}, final bool)
+	// read adds what is new in the watch's own sessions to its tally.
+	read(final bool)
+}
+
+// watch follows one process. Only the observer's goroutine touches it.
+type watch struct {
+	Subject
+	token    string
+	observer *Observer
+	adapter  *Adapter
+	store    store
+	// root is Root with its links resolved.
+	root     string
+	sessions map[string]*session
+	// dirs are the directories whose changes are reported.
+	dirs map[string]struct{}
+	// changed holds paths to look at again; nil asks for a full look.
+	changed map[string]struct{}
+	// final is set for the last look, once the process has ended.
+	final bool
+
+	stream *tail
+	// ids are the sessions that the stream has named.
+	ids                  map[string]bool
+	recorded, streamed   *tally
+	transcript           string
+	lastActivity         time.Time
+	reported             Totals
+	complained, retrying bool
+}
+
+func newWatch(o *Observer, token string, s Subject, a *Adapter) *watch {
+	w := &watch{Subject: s, token: token, observer: o, adapter: a, sessions: map[string]*session{}, dirs: map[string]struct{}{}}
+	// A time that was written down with less precision must not seem to precede the start.
+	if a.database != nil {
+		w.store, w.Started = &database{watch: w, format: a.database, cursors: map[string]int64{}}, s.Started.Truncate(a.database.unit)
+	} else {
+		w.store, w.Started = &files{watch: w, format: a.files, logs: map[string]*logFile{}}, s.Started.Truncate(time.Millisecond)
+	}
+	w.recorded, w.streamed = newTally(w.Started), newTally(time.Time{})
+	if s.Stream != "" && a.stream != nil {
+		w.stream = &tail{path: resolve(s.Stream), checked: true}
+	}
+	return w
+}
+
+// notice takes a file event, and reports whether it matters.
+func (w *watch) notice(path string) bool {
+	_, above := within(path, w.root)
+	if w.stream != nil && path != w.stream.path && !above {
+		_, above = within(path, w.stream.path)
+	}
+	switch {
+	case above && (w.adapter.database == nil || path != w.root):
+		w.changed = nil
+	case w.store.concerns(path) || w.stream != nil && path == w.stream.path:
+		if w.changed != nil {
+			w.changed[path] = struct{}{}
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// discover reads the stream and finds the sessions that may be this process's.
+func (w *watch) discover() {
+	changed := w.changed
+	if w.final {
+		changed = nil // events may still be on their way
+	}
+	w.changed = map[string]struct{}{}
+	stale := map[string]struct{}{}
+	if changed == nil {
+		w.root = resolve(w.Root)
+		stale, w.dirs = w.dirs, stale
+	}
+	if w.stream != nil {
+		if changed == nil {
+			w.follow(filepath.Dir(w.stream.path))
+		}
+		w.readStream()
+	}
+	w.store.discover(changed, w.final)
+	for dir := range stale {
+		if _, kept := w.dirs[dir]; !kept {
+			w.observer.unfollow(w, dir)
+		}
+	}
+}
+
+// follow asks for the changes in dir or, while that is missing, in the nearest directory above it.
+func (w *watch) follow(dir string) {
+	if w.final {
+		return
+	}
+	if _, err := os.Stat(dir); err != nil && dir != filepath.Dir(dir) {
+		w.follow(filepath.Dir(dir))
+		// It may have appeared before the one above was followed.
+		if _, err := os.Stat(dir); err != nil {
+			return
+		}
+	}
+	w.dirs[dir] = struct{}{}
+	w.observer.follow(w, dir)
+}
+
+func (w *watch) readStream() {
+	w.trouble(w.stream.read(w.final, func(line gjson.Result) bool {
+		// Not every CLI dates its lines.
+		if id := w.adapter.stream(line, w.streamed, w.stream.info.ModTime()); id != "" && !w.ids[id] {
+			put(&w.ids, strings.Clone(id), true)
+		}
+		return true
+	}))
+}
+
+// awaitsID reports whether the process has yet to say which session is its own.
+func (w *watch) awaitsID() bool { return w.stream != nil && w.stream.offset == 0 && !w.final }
+
+// trouble counts what could not be read.
+func (w *watch) trouble(bad int64, err error) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		bad++
+		if !w.complained {
+			w.observer.log.Info("cannot read an agent's transcript", "level", "warn", "kind", w.Kind, "error", err.Error())
+			w.complained = true
+		}
+	}
+	w.observer.unreadable.Add(bad)
+}
+
+func (w *watch) totals() Totals {
+	t := combine(w.recorded, w.streamed)
+	t.Transcript, t.LastActivity = w.transcript, w.lastActivity
+	t.Sessions = max(w.ownSessions(), len(w.ids))
+	return t
+}
+
+// ownSessions leaves out those of sub-agents.
+func (w *watch) ownSessions() (n int) {
+	for _, s := range w.sessions {
+		if s.verdict == own && s.parent == "" {
+			n++
+		}
+	}
+	return n
+}
