@@ -4,15 +4,22 @@
 package spec
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"sync"
+	"time"
 
 	"harness/schema"
+	"harness/spec/disk"
 )
 
 // Snapshot is everything that is in force at one moment. It is immutable, and
-// an entry that did not change keeps its pointer in the next snapshot.
+// an entry that did not change keeps its pointer in the next snapshot. A harness
+// that has only moved gets a new one, with the same Digest.
 type Snapshot struct {
 	Daemon    schema.Daemon
 	Server    schema.Server
@@ -30,8 +37,10 @@ type Snapshot struct {
 	// Secrets holds every source and notifier secret, for masking.
 	Secrets []string
 
-	index sync.Once
-	bound map[string][]*Harness
+	// waiting holds the files of the projects whose changes are held.
+	waiting map[string]bool
+	index   sync.Once
+	bound   map[string][]*Harness
 }
 
 // Bound returns the harnesses that a source such as "webhook.ci" fires, in
@@ -64,6 +73,49 @@ type Harness struct {
 	ExecDigest string
 	// Waiting says that a change which git brought waits for `harness up`.
 	Waiting bool
+
+	source   excerpt
+	pkg      *schema.Package
+	named    map[string]checksum
+	accepted accepted
+}
+
+// ReadFile reads a prompt, template or env file for a spawn. For a project it
+// gives the contents that were accepted, whatever is on disk.
+func (h *Harness) ReadFile(name string) ([]byte, error) {
+	if h.Project != "" {
+		got := h.accepted.read(name)
+		return got.data, got.err
+	}
+	// Some editors save by moving the old file away first.
+	for range 5 {
+		if data, err := disk.ReadFile(name, maxNamed); !errors.Is(err, fs.ErrNotExist) {
+			return data, err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return disk.ReadFile(name, maxNamed)
+}
+
+// Origins says where the value of each key comes from: FILE:LINE, a package,
+// a scratchpad's creator, or the default.
+func (h *Harness) Origins() map[string]string {
+	written := h.source.positions()
+	origins := map[string]string{}
+	for name := range h.Values() {
+		at, own := written[pathID([]string{string(schema.SectionHarness), path.Base(h.Name), name})]
+		switch {
+		case own && h.Scratchpad:
+			origins[name] = "scratchpad"
+		case own:
+			origins[name] = fmt.Sprintf("%s:%d", h.File, at.line)
+		case h.pkg != nil && (h.pkg.Harness[name] != nil || name == "description"):
+			origins[name] = "package " + h.Source
+		default:
+			origins[name] = "default"
+		}
+	}
+	return origins
 }
 
 // Webhook is a webhook source with its secret resolved.
@@ -80,6 +132,8 @@ type Channel struct {
 	Header map[string]string
 	// Err says why a restored definition's headers could not be expanded.
 	Err error
+
+	secrets []string
 }
 
 // Notify is a notifier with its URL expanded.
@@ -91,4 +145,6 @@ type Notify struct {
 	Dir string
 	// Err says why a restored definition's URL could not be expanded.
 	Err error
+
+	secrets []string
 }

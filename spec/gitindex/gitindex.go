@@ -26,9 +26,16 @@ var ErrLocked = errors.New("git is changing the working tree (index.lock exists)
 // Entries maps a file or link to its index entries, which are "" if it has none.
 type Entries = map[string]string
 
+// Index is what git's index says of some files now.
+type Index struct {
+	Entries Entries
+	// written holds the modification time that git noted for each.
+	written map[string]time.Time
+}
+
 // Read returns the entries of the files at paths, of the links that lead to
 // them, and of everything in earlier.
-func Read(paths []string, earlier Entries) (Entries, error) {
+func Read(paths []string, earlier Entries) (Index, error) {
 	entries := Entries{}
 	for step := range earlier {
 		entries[step] = ""
@@ -44,12 +51,13 @@ func Read(paths []string, earlier Entries) (Entries, error) {
 			trees[top] = append(trees[top], step)
 		}
 	}
+	index := Index{Entries: entries, written: map[string]time.Time{}}
 	for top, steps := range trees {
-		if err := list(top, steps, entries); err != nil {
-			return nil, err
+		if err := index.list(top, steps); err != nil {
+			return Index{}, err
 		}
 	}
-	return entries, nil
+	return index, nil
 }
 
 // workTree returns the nearest directory above path that has a .git, or "".
@@ -62,7 +70,7 @@ func workTree(path string) string {
 	return ""
 }
 
-func list(top string, steps []string, entries Entries) error {
+func (x Index) list(top string, steps []string) error {
 	gitDir, err := git(top, nil, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return err
@@ -70,35 +78,49 @@ func list(top string, steps []string, entries Entries) error {
 	if _, err := os.Lstat(filepath.Join(gitDir, "index.lock")); err == nil {
 		return ErrLocked
 	}
-	out, err := git(top, nil, append([]string{"ls-files", "--stage", "-z", "--"}, steps...)...)
+	out, err := git(top, nil, append([]string{"ls-files", "--stage", "--debug", "-z", "--"}, steps...)...)
 	if err != nil {
 		return err
 	}
-	for line := range strings.SplitSeq(out, "\x00") {
-		entry, name, _ := strings.Cut(line, "\t")
+	// Each entry is "MODE OBJECT STAGE<tab>NAME<nul>", then indented lines of file times.
+	for out != "" {
+		var head, line string
+		head, out, _ = strings.Cut(out, "\x00")
+		entry, name, _ := strings.Cut(head, "\t")
 		step := filepath.Join(top, name)
-		if _, asked := entries[step]; asked && name != "" {
-			entries[step] += entry
+		if _, asked := x.Entries[step]; asked {
+			x.Entries[step] += entry
+		}
+		for strings.HasPrefix(out, " ") {
+			line, out, _ = strings.Cut(out, "\n")
+			var sec, nsec int64
+			if _, err := fmt.Sscanf(line, "  mtime: %d:%d", &sec, &nsec); err == nil {
+				x.written[step] = time.Unix(sec, nsec)
+			}
 		}
 	}
 	return nil
 }
 
-// Moved reports whether an entry has gone from earlier to anything but the
-// accepted content, which is where `git add` and `git commit` take it.
-func Moved(earlier, now Entries, accepted map[string][]byte) (bool, error) {
+// Brought reports whether git has changed one of the accepted files: its entry
+// has gone from earlier to anything but the accepted content, which is where
+// `git add` takes it, or git has written the entry's own content over it.
+func (x Index) Brought(earlier Entries, accepted map[string][]byte) (bool, error) {
 	contents := map[string][]byte{}
 	for path, content := range accepted {
 		steps := disk.Steps(path)
 		contents[steps[len(steps)-1]] = content
 	}
 	for step, was := range earlier {
-		if now[step] == was {
+		content, isFile := contents[step]
+		if x.Entries[step] == was {
+			if isFile && x.restored(step, content) {
+				return true, nil
+			}
 			continue
 		}
-		// An entry is "MODE OBJECT STAGE"; a conflict has several.
-		fields := strings.Fields(now[step])
-		content, isFile := contents[step]
+		// A conflict has several entries.
+		fields := strings.Fields(x.Entries[step])
 		if len(fields) != 3 || fields[2] != "0" || !isFile {
 			return true, nil
 		}
@@ -109,6 +131,16 @@ func Moved(earlier, now Entries, accepted map[string][]byte) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// restored reports whether a file is as git last saw it, and yet not as accepted.
+func (x Index) restored(step string, accepted []byte) bool {
+	info, err := os.Stat(step)
+	if err != nil || !info.ModTime().Equal(x.written[step]) {
+		return false
+	}
+	now, err := disk.ReadNow(step, int64(len(accepted)))
+	return err != nil || !bytes.Equal(now, accepted)
 }
 
 func git(dir string, stdin []byte, args ...string) (string, error) {

@@ -44,6 +44,8 @@ type Project struct {
 	Name string `json:"name"`
 	// Files holds the accepted contents of the files that the project names.
 	Files map[string][]byte `json:"files,omitempty"`
+	// Raw is the file as it was on disk, where line ends or a byte-order mark set it apart from Text.
+	Raw []byte `json:"raw,omitempty"`
 	// Index holds the git index entries at acceptance; nil if git could not tell.
 	Index map[string]string `json:"index"`
 	// Wire says that the definitions came from a client and are not the file's.
@@ -95,6 +97,9 @@ func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
 	}
 	return copies, damaged, err
 }
+
+// Read returns the copy of the file at path.
+func Read(dir, path string) (*Copy, error) { return read(filepath.Join(dir, fileName(path))) }
 
 func read(path string) (*Copy, error) {
 	data, err := disk.ReadNow(path, maxCopy)

@@ -1,0 +1,15 @@
+package places
+
+import "harness/spec"
+
+// SpecOptions says where the configuration is, for the daemon and for clients that load it themselves.
+func (p Places) SpecOptions() spec.Options {
+	return spec.Options{
+		Global:   p.Config,
+		Home:     p.Home,
+		LastGood: p.State.LastGood(),
+		Packages: p.State.Packages(),
+		Work:     p.State.Work(),
+		Projects: p.Projects(),
+	}
+}

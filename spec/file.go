@@ -1,0 +1,223 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"harness/schema"
+	"harness/spec/disk"
+	"harness/spec/lastgood"
+)
+
+// removalGrace is how long a removal must last before it is believed.
+const removalGrace = 2 * time.Second
+
+// file is one source of definitions: the global file, a drop-in, a project's
+// file or a scratchpad, whose path is its name.
+type file struct {
+	path    string
+	origin  schema.Origin
+	dir     string
+	project *project
+	reader  disk.Reader
+	// overlay, if not nil, is read in place of the file.
+	overlay []byte
+
+	// good is the last version that was accepted whole, and saved is its copy.
+	good  *version
+	saved *lastgood.Copy
+	// force is what the file contributes: good's tables, and those that a
+	// version added while its removals were not yet believed.
+	force tables
+	// next is the version on disk, for as long as it is not in force.
+	next *version
+	// leaving holds when each table in force was first found missing or cut short.
+	leaving   map[key]time.Time
+	problems  []schema.Problem
+	warnings  []schema.Problem
+	busySince time.Time
+	// names lists the files that force and next name.
+	names []string
+}
+
+func newFile(path string, origin schema.Origin, dir string) *file {
+	return &file{
+		path: path, origin: origin, dir: dir,
+		reader: disk.Reader{Path: path, Limit: maxConfig}, good: &version{missing: true},
+	}
+}
+
+// examine reads a file and validates it by itself. It touches no other file's
+// state, so many can be examined at once.
+func (c *config) examine(f *file) {
+	next, busy := c.readVersion(f)
+	if busy {
+		f.leaving = nil
+		if next = nil; c.onDemand {
+			next = failed(f, "cannot be read: "+disk.ErrBusy.Error()+"; it applies once that program closes it")
+		}
+	}
+	if f.project != nil && next != nil {
+		if next = c.guard(f, next); next == nil {
+			f.leaving, f.problems = nil, nil
+		}
+	}
+	f.next = next
+	f.noteNames(next)
+}
+
+func (c *config) readVersion(f *file) (v *version, busy bool) {
+	data, err := f.overlay, error(nil)
+	if data == nil {
+		c.followFile(f)
+		data, err = f.reader.Read(c.deadline)
+	}
+	if errors.Is(err, disk.ErrBusy) {
+		c.retry(f.path, &f.busySince)
+		return nil, true
+	}
+	f.busySince = time.Time{}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if target, err := os.Readlink(f.path); err == nil && len(f.force) == 0 {
+			return failed(f, fmt.Sprintf("is a link to %s, which does not exist; repair or remove the link", target)), false
+		}
+		return &version{missing: true}, false
+	case err != nil:
+		return failed(f, "cannot be read: "+cause(err)), false
+	}
+	if f.project != nil {
+		f.project.raw = data
+	}
+	v = c.compile(f, normalise(data), c.named, false)
+	return v, v.busy && !c.onDemand
+}
+
+// followFile spares a drop-in a watch of its own unless it is a link: its
+// directory's watch sees everything else.
+func (c *config) followFile(f *file) {
+	if c.watcher == nil {
+		return
+	}
+	if f.origin == schema.DropIn {
+		if _, err := os.Readlink(f.path); err != nil {
+			c.watcher.Forget(f.path)
+			return
+		}
+	}
+	c.follow(f.path, false)
+}
+
+func failed(f *file, message string) *version {
+	return &version{problems: []schema.Problem{{File: f.path, Line: 1, Column: 1, Message: message}}}
+}
+
+// cause leaves out the path, which a located problem has already.
+func cause(err error) string {
+	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+		return pathErr.Err.Error()
+	}
+	return err.Error()
+}
+
+func (f *file) noteNames(next *version) {
+	f.names = f.names[:0]
+	for _, t := range f.force {
+		f.names = slices.AppendSeq(f.names, maps.Keys(t.piece.named))
+	}
+	if next != nil {
+		for _, p := range next.pieces {
+			f.names = slices.AppendSeq(f.names, maps.Keys(p.named))
+		}
+	}
+	slices.Sort(f.names)
+	f.names = slices.Compact(f.names)
+}
+
+// propose returns what a valid next version asks for now. A file cut short
+// loses its later tables and the end of its last one, so those stay as they
+// were until the loss has lasted.
+func (c *config) propose(f *file) *proposal {
+	p := &proposal{file: f, tables: f.next.tables, whole: true}
+	if c.onDemand {
+		return p
+	}
+	leaving := map[key]time.Time{}
+	for k, old := range f.force {
+		if t := f.next.tables[k]; t != nil && (k != f.next.last || t.keys >= old.keys) {
+			continue
+		}
+		since, known := f.leaving[k]
+		if !known {
+			since = c.removalTime(f)
+		}
+		leaving[k] = since
+		if until := since.Add(removalGrace); c.now.Before(until) {
+			if p.whole {
+				p.tables, p.whole = tables{}, false
+				maps.Copy(p.tables, f.next.tables)
+			}
+			p.tables[k] = old
+			c.lookAgain(f.path, until)
+		}
+	}
+	f.leaving = leaving
+	return p
+}
+
+// isLeaving reports whether a table in force is within the grace of its removal.
+func (c *config) isLeaving(k key) bool {
+	t := c.fleet.tables[k]
+	return t != nil && c.now.Before(t.piece.file.leaving[k].Add(removalGrace))
+}
+
+// removalTime dates a removal. One that is found at start may have lasted for
+// long already, which the file's times tell, or else its directory's.
+func (c *config) removalTime(f *file) time.Time {
+	if !c.starting {
+		return c.now
+	}
+	stamp := f.reader.Stamp
+	if f.next.missing {
+		steps := disk.Steps(f.path)
+		stamp = disk.Stat(filepath.Dir(steps[len(steps)-1]))
+	}
+	changed := stamp.Changed()
+	if changed.After(c.now) {
+		return c.now
+	}
+	return changed
+}
+
+// refresh follows the files that a rejected file's tables in force name, so
+// that an error elsewhere in it does not hold up a new secret.
+func (c *config) refresh(f *file) *proposal {
+	if f.project != nil {
+		return nil
+	}
+	var p *proposal
+	rebuilt := map[*piece]*piece{}
+	for k, old := range f.force {
+		fresh, done := rebuilt[old.piece]
+		if !done {
+			if !old.piece.upToDate(c.named) {
+				fresh = c.compilePiece(f, old.piece.excerpt, c.named, false)
+			}
+			rebuilt[old.piece] = fresh
+		}
+		if fresh == nil || len(fresh.problems) > 0 {
+			continue
+		}
+		if p == nil {
+			p = &proposal{file: f, tables: maps.Clone(f.force)}
+		}
+		p.tables[k] = fresh.tables[k]
+	}
+	return p
+}

@@ -1,0 +1,130 @@
+package spec
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"harness/schema"
+)
+
+// fleet is the tables in force from every file, kept in the form of a snapshot
+// so that publishing one is a copy.
+type fleet struct {
+	tables tables
+	view   *Snapshot
+}
+
+var defaults = sync.OnceValue(func() *schema.Document {
+	doc, _ := schema.Decode(nil, schema.Context{})
+	return doc
+})
+
+func newFleet() fleet {
+	return fleet{tables: tables{}, view: &Snapshot{
+		Daemon: defaults().Daemon, Server: defaults().Server,
+		Harnesses: map[string]*Harness{}, Webhooks: map[string]*Webhook{}, Channels: map[string]*Channel{},
+		Notifiers: map[string]*Notify{}, Profiles: map[string]*schema.Profile{}, Prices: map[string]schema.Price{},
+	}}
+}
+
+// set puts a table in force, or with nil takes it out.
+func (l fleet) set(k key, t *table) {
+	if t == nil {
+		delete(l.tables, k)
+		t = &table{daemon: &defaults().Daemon, server: &defaults().Server}
+	} else {
+		l.tables[k] = t
+	}
+	switch v := l.view; k.Section {
+	case schema.SectionHarness:
+		put(v.Harnesses, k.Name, t.harness)
+	case schema.SectionWebhook:
+		put(v.Webhooks, k.Name, t.webhook)
+	case schema.SectionChannel:
+		put(v.Channels, k.Name, t.channel)
+	case schema.SectionNotify:
+		put(v.Notifiers, k.Name, t.notify)
+	case schema.SectionProfile:
+		put(v.Profiles, k.Name, t.profile)
+	case schema.SectionPrice:
+		if delete(v.Prices, k.Name); t.price != nil {
+			v.Prices[k.Name] = *t.price
+		}
+	case schema.SectionDaemon:
+		v.Daemon = *t.daemon
+	case schema.SectionServer:
+		v.Server = *t.server
+	}
+}
+
+func put[T any](m map[string]*T, name string, value *T) {
+	if value == nil {
+		delete(m, name)
+	} else {
+		m[name] = value
+	}
+}
+
+func (l fleet) declared() schema.Declared {
+	d := schema.Declared{
+		Harnesses: func(yield func(*schema.Harness) bool) {
+			for _, h := range l.view.Harnesses {
+				if !yield(h.Harness) {
+					return
+				}
+			}
+		},
+		Harness: func(name string) *schema.Harness {
+			// No file may lean on a scratchpad, which ends with the daemon.
+			if h := l.view.Harnesses[name]; h != nil && !h.Scratchpad {
+				return h.Harness
+			}
+			return nil
+		},
+		Webhooks: make(map[string]*schema.Webhook, len(l.view.Webhooks)),
+		Channels: make(map[string]*schema.Channel, len(l.view.Channels)),
+		Profiles: l.view.Profiles,
+	}
+	for name, w := range l.view.Webhooks {
+		d.Webhooks[name] = w.Webhook
+	}
+	for name, ch := range l.view.Channels {
+		d.Channels[name] = ch.Channel
+	}
+	return d
+}
+
+// snapshot copies the view. An entry that equals the one in previous keeps its pointer.
+func (l fleet) snapshot(previous *Snapshot) *Snapshot {
+	v := l.view
+	s := &Snapshot{
+		Daemon: v.Daemon, Server: v.Server, Harnesses: maps.Clone(v.Harnesses), Prices: maps.Clone(v.Prices),
+		Webhooks: share(v.Webhooks, previous.Webhooks), Channels: share(v.Channels, previous.Channels),
+		Notifiers: share(v.Notifiers, previous.Notifiers), Profiles: share(v.Profiles, previous.Profiles),
+	}
+	for _, w := range s.Webhooks {
+		if w.Key != "" {
+			s.Secrets = append(s.Secrets, w.Key)
+		}
+	}
+	for _, ch := range s.Channels {
+		s.Secrets = append(s.Secrets, ch.secrets...)
+	}
+	for _, n := range s.Notifiers {
+		s.Secrets = append(s.Secrets, n.secrets...)
+	}
+	slices.Sort(s.Secrets)
+	s.Secrets = slices.Compact(s.Secrets)
+	return s
+}
+
+func share[T any](now, before map[string]*T) map[string]*T {
+	for name, value := range now {
+		if old := before[name]; old != value && reflect.DeepEqual(old, value) {
+			now[name] = old
+		}
+	}
+	return maps.Clone(now)
+}

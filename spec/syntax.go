@@ -1,0 +1,58 @@
+package spec
+
+import (
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"harness/schema"
+	"harness/spec/outline"
+)
+
+// syntaxProblem adds the table's name and a likely fix to the parser's complaint.
+func (e excerpt) syntaxProblem(err toml.ParseError) *schema.Problem {
+	offset := min(max(err.Position.Start, 0), len(e.text))
+	message := err.Message + "; " + syntaxFix(err.Message, lineAround(e.text, offset))
+	var within key
+	_ = outline.Walk(e.text, func(path []string, at int) {
+		if k, whole := keyOf(path); whole && at <= offset {
+			within = k
+		}
+	}) // it gets as far as the fault, which is enough
+	if within != (key{}) {
+		message = subject(within) + ": " + message
+	}
+	return e.problemAt(offset, message)
+}
+
+func lineAround(text string, offset int) string {
+	line, _, _ := strings.Cut(text[strings.LastIndexByte(text[:offset], '\n')+1:], "\n")
+	return line
+}
+
+func syntaxFix(message, line string) string {
+	said := func(phrase string) bool { return strings.Contains(message, phrase) }
+	switch {
+	case strings.HasPrefix(line, "<<<<<<<"), strings.HasPrefix(line, "======="), strings.HasPrefix(line, ">>>>>>>"):
+		return "resolve the merge conflict"
+	case said("UTF-8"), said("NULL"):
+		return "save the file as UTF-8 text"
+	case said("already"):
+		return "remove or rename one of the two"
+	case said("escape"), said("hexadecimal digits"):
+		return `double the backslash, or put the text in 'single quotes'`
+	case said("cannot contain newlines"):
+		return `close the quote, or use """ for text of several lines`
+	case strings.ContainsAny(line, "“”‘’"):
+		return "use straight quotes"
+	case strings.ContainsAny(line, "\u00a0\u200b\ufeff"):
+		return "the line has an invisible character, such as a no-break space; type it again"
+	case said("unexpected EOF"), said("array terminator"), said("table terminator"):
+		return "look for a missing comma, bracket or quote before this point"
+	case said("expected value"), said("top-level item to end"), said("nvalid float"), said("nvalid integer"):
+		return `text and durations need quotes, as in key = "text"`
+	case said("table name"):
+		return "write a header as [harness.NAME]"
+	}
+	return "write each setting as key = value"
+}
