@@ -1,0 +1,105 @@
+package keeper
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// killWait is how long a leftover gets to go after SIGKILL. One that is stuck in the kernel will never run again.
+const killWait = 5 * time.Second
+
+// Identity tells a process from any other that has had or will have its pid.
+type Identity struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"`
+	Boot  string `json:"boot"`
+}
+
+// Leftover is a process that was on record when a keeper was lost.
+type Leftover struct {
+	Token string
+	// Identity is zero if the crash came before it was saved.
+	Identity Identity
+}
+
+// EndLeftovers ends the trees of an earlier keeper, all at once: SIGTERM, and after grace SIGKILL.
+// A process belongs to one by its identity, by the token in its environment, by
+// sharing a session that one of those started, or by descending from any of them.
+func EndLeftovers(leftovers []Leftover, grace time.Duration) error {
+	h := hunt{tokens: map[string]bool{}, leaders: map[int]Identity{}, examined: map[Identity]bool{}}
+	for _, l := range leftovers {
+		h.tokens[l.Token] = true
+		if l.Identity.Boot == bootID() && l.Identity.PID > 0 {
+			h.leaders[l.Identity.PID] = l.Identity
+		}
+	}
+	began := Awake()
+	for pause := time.Duration(0); ; pause = min(max(2*pause, firstReview), slowReview) {
+		time.Sleep(pause)
+		if err := h.search(); err != nil {
+			return fmt.Errorf("look for leftover processes: %w", err)
+		}
+		waited := Awake() - began
+		if len(h.found) == 0 || waited > grace+killWait {
+			return nil
+		}
+		h.found = slices.DeleteFunc(h.found, func(e entry) bool {
+			if pause == 0 {
+				return !deliver(e.pid, syscall.SIGTERM)
+			}
+			return waited >= grace && !deliver(e.pid, syscall.SIGKILL)
+		})
+		if len(h.found) == 0 {
+			return nil
+		}
+	}
+}
+
+type hunt struct {
+	tokens  map[string]bool
+	leaders map[int]Identity
+	// examined spares reading an environment twice.
+	examined map[Identity]bool
+	found    []entry
+}
+
+func (h *hunt) search() error {
+	entries, err := census()
+	if err != nil {
+		return err
+	}
+	// This daemon may itself have been started by a leftover.
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.pid == os.Getpid() || e.pid == os.Getppid() })
+	t, roots := tableOf(entries), h.found
+	sessions := map[int]bool{}
+	for _, e := range entries {
+		id := Identity{PID: e.pid, Start: e.start, Boot: bootID()}
+		if h.examined[id] {
+			continue
+		}
+		h.examined[id] = true
+		if h.leaders[e.pid] == id || h.marked(e.pid) {
+			roots = append(roots, e)
+			// A session's id alone proves nothing once its leader has gone: it may be a stranger's by now.
+			if _, recorded := h.leaders[e.session]; recorded || e.session == e.pid {
+				sessions[e.session] = true
+			}
+		}
+	}
+	for session := range sessions {
+		roots = append(roots, t.sessions[session]...)
+	}
+	h.found = t.family(roots)
+	return nil
+}
+
+func (h *hunt) marked(pid int) bool {
+	return slices.ContainsFunc(environOf(pid), func(v string) bool {
+		token, ok := strings.CutPrefix(v, tokenVariable+"=")
+		return ok && h.tokens[token]
+	})
+}

@@ -1,0 +1,156 @@
+package keeper
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	awakeClock    = unix.CLOCK_MONOTONIC
+	descriptorDir = "/proc/self/fd"
+)
+
+var bootID = sync.OnceValue(func() string {
+	return string(bytes.TrimSpace(readProc("/proc/sys/kernel/random/boot_id", nil)))
+})
+
+// listsChildren reports whether the kernel was built with the files that name a thread's children.
+var listsChildren = sync.OnceValue(func() bool { return unix.Access("/proc/thread-self/children", unix.R_OK) == nil })
+
+// adoptOrphans makes the keeper the parent of descendants that lose theirs, so that a stop finds them without a census.
+func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// forkExec starts a process with no signal blocked, whatever mask the daemon was started with.
+func forkExec(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
+		return 0, err
+	}
+	return syscall.ForkExec(path, argv, attr)
+}
+
+// pathOfOpen names a file that may have no name left. A child's own descriptors are renumbered before its exec.
+func pathOfOpen(f *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.Fd()) }
+
+func peerUID(fd int) (int, error) {
+	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil {
+		return -1, err
+	}
+	return int(cred.Uid), nil
+}
+
+// glance returns a view that costs what is looked at, not the size of the table. Held pids are known not to be orphans.
+func glance(held func(pid int) bool) *table {
+	if !listsChildren() {
+		entries, _ := census() // groups are signalled even so
+		return tableOf(entries)
+	}
+	t := &table{entry: lookUp, children: childrenOf, sessions: map[int][]entry{}}
+	// Orphans go to the main thread.
+	for _, pid := range threadChildren(os.Getpid(), os.Getpid()) {
+		if held(pid) {
+			continue
+		}
+		if e, ok := lookUp(pid); ok {
+			t.sessions[e.session] = append(t.sessions[e.session], e)
+		}
+	}
+	return t
+}
+
+func census() ([]entry, error) {
+	pids, err := numbersIn("/proc")
+	entries := make([]entry, 0, len(pids))
+	for _, pid := range pids {
+		if e, ok := lookUp(pid); ok {
+			entries = append(entries, e)
+		}
+	}
+	return entries, err
+}
+
+func lookUp(pid int) (entry, bool) {
+	var buf [512]byte
+	stat := readProc(procDir(pid)+"/stat", buf[:0])
+	// The name may hold anything, so fields count from the last parenthesis: proc_pid_stat(5), less three.
+	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= start {
+		return entry{}, false
+	}
+	number := func(i int) int { n, _ := strconv.Atoi(string(fields[i])); return n }
+	return entry{
+		pid: pid, parent: number(parent), group: number(group), session: number(session), start: uint64(number(start)),
+		// A main thread that ends before the others reads as a zombie too.
+		zombie: (fields[state][0] == 'Z' || fields[state][0] == 'X') && number(threads) <= 1,
+	}, true
+}
+
+func childrenOf(pid int) []int {
+	threads, _ := numbersIn(procDir(pid) + "/task") // one that has gone has none
+	var children []int
+	for _, thread := range threads {
+		children = append(children, threadChildren(pid, thread)...)
+	}
+	return children
+}
+
+func threadChildren(pid, thread int) []int {
+	var buf [256]byte
+	return numbers(strings.Fields(string(readProc(procDir(pid)+"/task/"+strconv.Itoa(thread)+"/children", buf[:0]))))
+}
+
+func environOf(pid int) []string {
+	return strings.Split(string(readProc(procDir(pid)+"/environ", nil)), "\x00")
+}
+
+func procDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }
+
+// readProc appends what it can read of a file to buf, in half the system calls of os.ReadFile.
+func readProc(path string, buf []byte) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return buf
+	}
+	defer unix.Close(fd)
+	for {
+		if len(buf) == cap(buf) {
+			buf = append(make([]byte, 0, 2*len(buf)+4096), buf...)
+		}
+		n, _ := unix.Read(fd, buf[len(buf):cap(buf)])
+		if n <= 0 {
+			return buf
+		}
+		buf = buf[:len(buf)+n]
+	}
+}
+
+func numbersIn(path string) ([]int, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	return numbers(names), err
+}
+
+func numbers(words []string) []int {
+	all := make([]int, 0, len(words))
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			all = append(all, n)
+		}
+	}
+	return all
+}

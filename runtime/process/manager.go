@@ -1,0 +1,248 @@
+// Package process is the controller's side of the processes that the keeper
+// holds: it takes their output to the logs, and reports each exit once that is done.
+package process
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"harness/runtime/keeper"
+	"harness/runtime/output"
+	"harness/runtime/terminal"
+)
+
+// Spec is a process to start.
+type Spec struct {
+	// Token names it, and is never used for another.
+	Token     string
+	Path      string
+	Argv, Env []string
+	Dir       string
+	// Stdin, unless nil, is its standard input.
+	Stdin []byte
+	// Pipes runs it without a terminal.
+	Pipes  bool
+	Output output.Config
+	// Note is the caller's, and comes back from Adopt.
+	Note []byte
+}
+
+// Held is a process that an earlier controller started and did not release.
+type Held struct {
+	Token    string
+	Identity keeper.Identity
+	Note     []byte
+}
+
+// Exit is the end of a process whose output is all in its files.
+type Exit struct {
+	Token string
+	keeper.Exit
+}
+
+// blobVersion rises only for a change that an older reader would get wrong; fields may be added freely.
+const blobVersion = 1
+
+// blob is what the keeper holds for later controllers.
+type blob struct {
+	Version int           `json:"version"`
+	Output  output.Config `json:"output"`
+	Pipes   bool          `json:"pipes,omitempty"`
+	Stdin   bool          `json:"stdin,omitempty"`
+	Note    []byte        `json:"note,omitempty"`
+}
+
+func (b blob) with(note []byte) []byte {
+	b.Note = note
+	data, _ := json.Marshal(b) // bytes, numbers and strings always encode
+	return data
+}
+
+// Manager is safe for concurrent use. Only Start and Handover wait for the keeper,
+// and a token that it does not know is passed over.
+type Manager struct {
+	keeper *keeper.Client
+	logs   *output.Logs
+	onExit func(Exit)
+	log    logr.Logger
+	// reads bounds the buffers, and the threads that a slow disk can hold up.
+	reads   chan struct{}
+	readers sync.WaitGroup
+
+	// starts is held for reading by each start, and guards leaving.
+	starts  sync.RWMutex
+	leaving bool
+
+	mu        sync.Mutex
+	processes map[string]*process
+}
+
+// Adopt takes on the keeper's processes, those that have exited unreleased
+// included. onExit is called once for each process, from any goroutine.
+func Adopt(c *keeper.Client, logs *output.Logs, onExit func(Exit), log logr.Logger) (*Manager, []Held, error) {
+	m := &Manager{keeper: c, logs: logs, onExit: onExit, log: log, reads: make(chan struct{}, concurrentReads), processes: map[string]*process{}}
+	listed, err := c.List(func(token string, e keeper.Exit) {
+		p, _ := m.enter(token) // it may overtake the list
+		p.exited(e)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	held, blobs := make([]Held, len(listed)), make([]blob, len(listed))
+	for i, kept := range listed {
+		if err := json.Unmarshal(kept.Blob, &blobs[i]); err != nil || blobs[i].Version != blobVersion {
+			return nil, nil, fmt.Errorf("process %d was started by a version that this one cannot take over from; stop the daemon and start it again", kept.Identity.PID)
+		}
+		held[i] = Held{Token: kept.Token, Identity: kept.Identity, Note: blobs[i].Note}
+	}
+	if err := c.Resume(); err != nil {
+		return nil, nil, err
+	}
+	for i, kept := range listed {
+		p, _ := m.enter(kept.Token)
+		m.follow(p, kept, blobs[i], !kept.Parked)
+	}
+	return m, held, nil
+}
+
+// enter returns the entry of a token, and whether this call made it.
+func (m *Manager) enter(token string) (p *process, made bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p = m.processes[token]; p != nil {
+		return p, false
+	}
+	p = &process{token: token, started: make(chan struct{}), woken: make(chan struct{})}
+	m.processes[token] = p
+	return p, true
+}
+
+// find returns nil for a process that is unknown or still starting.
+func (m *Manager) find(token string) *process {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p := m.processes[token]; p != nil {
+		select {
+		case <-p.started:
+			return p
+		default:
+		}
+	}
+	return nil
+}
+
+func (m *Manager) forget(token string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.processes, token)
+}
+
+// Start starts a process, once for each token. Its onExit may come before Start returns.
+func (m *Manager) Start(s Spec) (keeper.Identity, error) {
+	m.starts.RLock()
+	defer m.starts.RUnlock()
+	if m.leaving {
+		return keeper.Identity{}, keeper.ErrGone
+	}
+	p, made := m.enter(s.Token)
+	if !made {
+		<-p.started
+		return p.identity, p.err
+	}
+	b := blob{Version: blobVersion, Output: s.Output, Pipes: s.Pipes, Stdin: s.Stdin != nil}
+	kept, err := m.keeper.Spawn(keeper.Command{
+		Token: s.Token, Path: s.Path, Dir: s.Dir, Argv: s.Argv, Env: s.Env, Stdin: s.Stdin, Pipes: s.Pipes, Blob: b.with(s.Note),
+	})
+	if err != nil {
+		m.forget(s.Token)
+		p.err = err
+		close(p.started)
+		return keeper.Identity{}, err
+	}
+	m.follow(p, kept, b, false)
+	return kept.Identity, nil
+}
+
+// follow opens a process's logs and starts its readers.
+func (m *Manager) follow(p *process, kept keeper.Process, b blob, crashed bool) {
+	described := terminal.Process{Output: b.Output, StdinIsPrompt: b.Stdin, Parked: kept.State, Crashed: crashed}
+	if !b.Pipes && len(kept.Output) > 0 {
+		described.Master = kept.Output[0]
+	}
+	b.Note = nil
+	p.identity, p.blob, p.hub = kept.Identity, b, terminal.Open(m.logs, described)
+	p.mu.Lock()
+	p.files = kept.Output
+	p.mu.Unlock()
+	if kept.Exit != nil {
+		p.exited(*kept.Exit)
+	}
+	if len(kept.Output) == 0 || b.Pipes && len(kept.Output) < 2 {
+		m.log.Error(syscall.EMFILE, "cannot read a process's output, so it is killed; raise the daemon's limit on open files", "pid", kept.Identity.PID)
+		m.keeper.Kill(p.token)
+	}
+	close(p.started)
+	m.readers.Go(func() { m.read(p) })
+}
+
+// Terminate sends SIGTERM to a whole tree. onExit then waits until all of it has gone, or for Kill.
+func (m *Manager) Terminate(token string) { m.keeper.Terminate(token) }
+
+// Kill sends SIGKILL to a whole tree.
+func (m *Manager) Kill(token string) { m.keeper.Kill(token) }
+
+// SetNote replaces the note of a process that has started. It takes effect before any later call.
+func (m *Manager) SetNote(token string, note []byte) {
+	if p := m.find(token); p != nil {
+		m.keeper.SetBlob(token, p.blob.with(note))
+	}
+}
+
+// Release acknowledges an exit. Until then, every new controller is told of it.
+func (m *Manager) Release(token string) {
+	if p := m.find(token); p != nil && p.ended() {
+		m.forget(token)
+		m.keeper.Release(token)
+	}
+}
+
+// LastOutput returns when a process last wrote, by keeper.Awake, if it has under this controller.
+func (m *Manager) LastOutput(token string) (awake time.Duration, ok bool) {
+	if p := m.find(token); p != nil {
+		awake = time.Duration(p.lastOutput.Load())
+	}
+	return awake, awake != 0
+}
+
+// Terminal returns what a viewer attaches to.
+func (m *Manager) Terminal(token string) (*terminal.Hub, bool) {
+	if p := m.find(token); p != nil {
+		return p.hub, true
+	}
+	return nil, false
+}
+
+// Handover stops reading, and leaves unfinished lines with the keeper for the next controller.
+func (m *Manager) Handover() error {
+	m.starts.Lock()
+	m.leaving = true
+	m.starts.Unlock()
+	m.mu.Lock()
+	processes := slices.Collect(maps.Values(m.processes))
+	m.mu.Unlock()
+	for _, p := range processes {
+		p.leave()
+	}
+	m.readers.Wait()
+	for _, p := range processes {
+		m.keeper.Park(p.token, p.hub.Park())
+	}
+	return m.keeper.HandOver()
+}

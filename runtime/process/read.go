@@ -1,0 +1,169 @@
+package process
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"harness/runtime/keeper"
+	"harness/runtime/terminal"
+)
+
+const (
+	bufferSize      = 128 << 10
+	concurrentReads = 6
+
+	// After an exit, a descendant that holds the output open is waited for until it is quiet, and no longer than the limit.
+	drainQuiet = time.Second
+	drainLimit = time.Minute
+)
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+type process struct {
+	token string
+	// started is closed once the fields below it are set.
+	started  chan struct{}
+	identity keeper.Identity
+	err      error
+	blob     blob
+	hub      *terminal.Hub
+
+	lastOutput atomic.Int64
+
+	// mu orders the deadlines that wake a reader with those that it sets itself.
+	mu      sync.Mutex
+	files   []*os.File
+	exit    *keeper.Exit
+	leaving bool
+	// woken is closed at the exit or the handover, whichever comes first.
+	woken chan struct{}
+}
+
+func (p *process) exited(e keeper.Exit) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.exit == nil {
+		p.wakeLocked()
+		p.exit = &e
+	}
+}
+
+func (p *process) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wakeLocked()
+	p.leaving = true
+}
+
+func (p *process) wakeLocked() {
+	if !p.isWoken() {
+		close(p.woken)
+	}
+	for _, f := range p.files {
+		_ = f.SetReadDeadline(time.Unix(1, 0)) // one that is closed has no reader
+	}
+}
+
+func (p *process) isWoken() bool {
+	select {
+	case <-p.woken:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *process) ended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.exit != nil
+}
+
+// arm sets the deadline of a draining read. It reports false at a handover.
+func (p *process) arm(f *os.File) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_ = f.SetReadDeadline(time.Now().Add(drainQuiet))
+	return !p.leaving
+}
+
+// read follows a process to its end and reports that, unless a handover comes first.
+func (m *Manager) read(p *process) {
+	var stderr sync.WaitGroup
+	if len(p.files) > 1 {
+		stderr.Go(func() { m.copy(p, p.files[1], p.hub.WriteStderr) })
+	}
+	if len(p.files) > 0 {
+		m.copy(p, p.files[0], p.hub.Write)
+	}
+	stderr.Wait()
+	<-p.woken
+	p.mu.Lock()
+	exit, leaving := p.exit, p.leaving
+	p.mu.Unlock()
+	if leaving {
+		return
+	}
+	p.hub.Close()
+	for _, f := range p.files {
+		f.Close()
+	}
+	m.onExit(Exit{Token: p.token, Exit: *exit})
+}
+
+func (m *Manager) copy(p *process, f *os.File, write func([]byte)) {
+	conn, _ := f.SyscallConn() // fails only for a nil file
+	var got, end bool
+	pump := func(fd uintptr) { got, end = m.pump(p, int(fd), write) }
+
+	// An end of output means nothing while the process runs: it can open its terminal again.
+	_ = conn.Read(func(fd uintptr) bool {
+		for !p.isWoken() {
+			if pump(fd); !got {
+				return false
+			}
+		}
+		return true
+	})
+	<-p.woken
+
+	for limit := keeper.Awake() + drainLimit; p.arm(f) && keeper.Awake() < limit; {
+		if conn.Read(func(fd uintptr) bool { pump(fd); return got || end }) != nil {
+			// On a busy machine the deadline can pass before the first look.
+			_ = conn.Control(pump)
+		}
+		if end || !got {
+			return
+		}
+	}
+}
+
+// pump moves up to a buffer of what is there now. A process holds no buffer between calls.
+func (m *Manager) pump(p *process, fd int, write func([]byte)) (got, end bool) {
+	m.reads <- struct{}{}
+	defer func() { <-m.reads }()
+	buf, _ := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buf)
+	// A terminal gives 4 KiB at a time, and gathering those saves writes.
+	size := 0
+	for size < bufferSize {
+		n, err := syscall.Read(fd, buf[size:])
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if n <= 0 {
+			end = !errors.Is(err, syscall.EAGAIN) // a terminal ends with EIO
+			break
+		}
+		size += n
+	}
+	if size > 0 {
+		p.lastOutput.Store(int64(keeper.Awake()))
+		write(buf[:size])
+	}
+	return size > 0, end
+}
