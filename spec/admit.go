@@ -30,9 +30,7 @@ type objection struct {
 // rest, and gives each refused file its problems. If required does not fit,
 // nothing changes and the objections are returned.
 func (c *config) admit(required, optional []*proposal) []objection {
-	slices.SortFunc(optional, func(a, b *proposal) int {
-		return cmp.Or(cmp.Compare(a.file.origin, b.file.origin), cmp.Compare(a.file.path, b.file.path))
-	})
+	slices.SortFunc(optional, func(a, b *proposal) int { return compareFiles(a.file, b.file) })
 	// Together first, because a table that moves leaves one file as it enters another.
 	var refused []*proposal
 	for together := slices.Clone(optional); ; {
@@ -71,6 +69,11 @@ func (c *config) admit(required, optional []*proposal) []objection {
 		p.refuse(objections[p])
 	}
 	return nil
+}
+
+// compareFiles gives the order in which new files get a name that both claim.
+func compareFiles(a, b *file) int {
+	return cmp.Or(cmp.Compare(a.origin, b.origin), cmp.Compare(a.path, b.path))
 }
 
 // refuse keeps quiet about what may pass within the grace of a removal, such as

@@ -2,7 +2,9 @@ package spec
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/go-logr/logr"
 
@@ -34,10 +36,10 @@ type Overlay struct {
 }
 
 // Load returns what a reload would put in force. It writes nothing and watches nothing.
-func Load(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, false) }
+func Load(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, false).latest }
 
 // Preview is Load, as if `harness up` had also been run in each project whose changes wait.
-func Preview(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, true) }
+func Preview(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, true).latest }
 
 // LastGood returns what was in force when the daemon last ran.
 func LastGood(o Options) *Snapshot {
@@ -53,8 +55,8 @@ func readCopies(o Options) []*lastgood.Copy {
 	return copies
 }
 
-func load(o Options, overlay *Overlay, asIfUp bool) *Snapshot {
-	run := func(copies []*lastgood.Copy) *Snapshot {
+func load(o Options, overlay *Overlay, asIfUp bool) *config {
+	run := func(copies []*lastgood.Copy) *config {
 		c := newConfig(o)
 		c.asIfUp = asIfUp
 		c.begin(true)
@@ -64,8 +66,8 @@ func load(o Options, overlay *Overlay, asIfUp bool) *Snapshot {
 			// As a save on top of the rest, so that in a conflict it is the one that changed.
 			c.pass(hints{paths: map[string]bool{c.overlay(overlay).path: true}})
 		}
-		s, _ := c.snapshot()
-		return s
+		c.snapshot()
+		return c
 	}
 	// The other copies matter only if a file is rejected, so most loads are spared them.
 	var projects []*lastgood.Copy
@@ -74,13 +76,13 @@ func load(o Options, overlay *Overlay, asIfUp bool) *Snapshot {
 			projects = append(projects, saved)
 		}
 	}
-	s := run(projects)
-	if len(s.Errors) > 0 {
+	c := run(projects)
+	if len(c.latest.Errors) > 0 {
 		if all := readCopies(o); len(all) > len(projects) {
-			s = run(all)
+			c = run(all)
 		}
 	}
-	return s
+	return c
 }
 
 // overlay returns the file that an overlay stands in for.
@@ -129,10 +131,23 @@ func SameFile(a, b string) bool {
 
 // Reads reports whether a file at path is, or would be, part of the
 // configuration: the global file, a drop-in, or a registered project's file.
-func Reads(o Options, path string) bool {
-	c := newConfig(o)
-	c.begin(true)
-	c.restore(nil)
-	c.pass(hints{all: true})
-	return c.fileAt(path) != nil
+func Reads(o Options, path string) bool { return load(o, nil, false).fileAt(path) != nil }
+
+// Source is a file of the configuration, with the context in which it is decoded.
+type Source struct {
+	Path    string
+	Context schema.Context
+}
+
+// Files lists the global file, even if it is missing, then the drop-ins, and
+// then the files of registered projects. It also returns the drop-in directory.
+func Files(o Options) (sources []Source, dropInDir string) {
+	c := load(o, nil, false)
+	for _, f := range slices.SortedFunc(maps.Values(c.files), compareFiles) {
+		if f.origin == schema.Global || f.project != nil || f.dir == c.dropInDir() && f.reader.Stamp != (disk.Stamp{}) {
+			r := resolver{piece: &piece{file: f, unchecked: true}, from: c.named, packages: c.Packages}
+			sources = append(sources, Source{Path: f.path, Context: c.context(f, &r)})
+		}
+	}
+	return sources, c.dropInDir()
 }
