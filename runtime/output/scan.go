@@ -100,10 +100,10 @@ func (s *Scanner) Next(p []byte) (Token, []byte) {
 
 func (s *Scanner) resume(p []byte) (Token, []byte) {
 	had := len(s.Partial)
-	joined := append(s.Partial, p[:min(len(p), maxSequence)]...)
+	s.Partial = append(s.Partial, p[:min(len(p), maxSequence)]...)
+	joined := s.Partial
 	kind, n := classify(joined, had-1)
 	if n < 0 {
-		s.Partial = joined
 		return Token{}, p[len(joined)-had:]
 	}
 	s.Partial = nil

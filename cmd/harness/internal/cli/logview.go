@@ -1,0 +1,241 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"harness/cmd/harness/internal/text"
+	"harness/runtime/agent"
+	"harness/runtime/output"
+	"harness/status"
+)
+
+const (
+	// A raw stream is shown with each line, and the whole of its tail, cut at these sizes.
+	rawLineMax = 64 << 10
+	rawTailMax = 8 << 20
+
+	// A log that is followed is looked at less often while it is quiet.
+	quickestPoll = 5 * time.Millisecond
+	slowestPoll  = 100 * time.Millisecond
+)
+
+// logView prints the files of one harness.
+type logView struct {
+	*app
+	name string
+	// lines is how many to start with, or -1 for all.
+	lines       int
+	raw, follow bool
+	out         *text.Printer
+}
+
+// logForm turns a file's bytes into what is shown of them.
+type logForm interface {
+	io.Writer
+	Flush() error
+}
+
+func (v *logView) has(id int64, file status.RunFile) bool {
+	_, err := os.Stat(v.places.State.Run(v.name, id, file))
+	return err == nil
+}
+
+func (v *logView) started(id int64) bool { return v.has(id, status.LogFile) }
+
+func (v *logView) header(title string) { v.out.Printf("%v\n", text.Dim.Of("==> "+title+" <==")) }
+
+func (v *logView) followRun(ctx context.Context, id int64) (status.Record, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var record status.Record
+	var waitErr error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		record, waitErr = v.client.WaitRun(ctx, v.name, id)
+	}()
+	for wait := quickestPoll; !isClosed(ended) && !v.started(id); wait = min(2*wait, slowestPoll) {
+		if err := pause(ctx, wait, ended); err != nil {
+			return status.Record{}, err
+		}
+	}
+	if err := v.printRun(ctx, id, true, ended); err != nil {
+		return status.Record{}, err
+	}
+	return record, waitErr
+}
+
+// printRun prints a run's log, or its stream and then, if withLog is set, its log. With ended, it follows until that closes.
+func (v *logView) printRun(ctx context.Context, id int64, withLog bool, ended <-chan struct{}) error {
+	log := v.places.State.Run(v.name, id, status.LogFile)
+	if v.has(id, status.StreamFile) {
+		if err := v.printStream(ctx, v.places.State.Run(v.name, id, status.StreamFile), ended); err != nil || !withLog {
+			return err
+		}
+		if info, err := os.Stat(log); v.raw {
+			v.header(log)
+		} else if err == nil && info.Size() > 0 {
+			v.header("stderr")
+		}
+	}
+	r, err := output.Tail(log, v.lines)
+	if err != nil {
+		return err
+	}
+	return copyLog(ctx, v.plain(), r, ended)
+}
+
+func (v *logView) printStream(ctx context.Context, path string, ended <-chan struct{}) error {
+	if !v.raw {
+		r, err := output.Tail(path, v.lines)
+		if err != nil {
+			return err
+		}
+		return copyLog(ctx, &output.LineCutter{Max: output.LineCap, Line: v.describe}, r, ended)
+	}
+	// Room is left for the headers and for each line's note.
+	lines, room := v.lines, int64(rawTailMax-rawLineMax)
+	r, err := output.TailWhile(path, func(size int64) bool {
+		if lines == 0 {
+			return false
+		}
+		lines, room = lines-1, room-min(size, rawLineMax+64)
+		return room >= 0
+	})
+	if err != nil {
+		return err
+	}
+	if v.header(path); room < 0 {
+		v.out.Printf("[harness] earlier lines are left out: only the last 8 MiB are shown\n")
+	}
+	var shown []byte
+	return copyLog(ctx, &output.LineCutter{Max: rawLineMax, Line: func(line []byte, cut int64) error {
+		if shown = output.Strip(shown[:0], line); cut > 0 {
+			shown = fmt.Appendf(shown, " [harness: line cut at 64 KiB; %d more bytes]", cut)
+		}
+		_, err := v.out.Write(append(shown, '\n'))
+		return err
+	}}, r, ended)
+}
+
+func (v *logView) describe(line []byte, _ int64) error {
+	for _, said := range agent.Describe(line) {
+		if _, err := v.out.Write(append(output.Strip(nil, []byte(said)), '\n')); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plainForm strips once more what it is given, since a log is a file that anything may have written to.
+type plainForm struct {
+	out     io.Writer
+	scanner output.Scanner
+	buf     []byte
+	midLine bool
+}
+
+func (v *logView) plain() logForm { return &plainForm{out: v.out} }
+
+func (f *plainForm) Write(p []byte) (int, error) {
+	if f.buf = f.scanner.Strip(f.buf[:0], p); len(f.buf) == 0 {
+		return len(p), nil
+	}
+	f.midLine = f.buf[len(f.buf)-1] != '\n'
+	_, err := f.out.Write(f.buf)
+	return len(p), err
+}
+
+func (f *plainForm) Flush() error {
+	if !f.midLine {
+		return nil
+	}
+	_, err := f.Write([]byte("\n"))
+	return err
+}
+
+// mixedForm is for a durable log, which holds the stream of a structured one-shot that is no job.
+type mixedForm struct {
+	plain, events logForm
+	structured    func() bool
+	// current is the form of the line that has begun, or nil.
+	current logForm
+}
+
+func (v *logView) mixed(structured func() bool) logForm {
+	return &mixedForm{plain: v.plain(), events: &output.LineCutter{Max: output.LineCap, Line: v.describe}, structured: structured}
+}
+
+func (f *mixedForm) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0; {
+		if f.current == nil {
+			if f.current = f.plain; rest[0] == '{' && f.structured() {
+				f.current = f.events
+			}
+		}
+		next := "\n"
+		if f.current == f.plain {
+			next = "\n{"
+		}
+		n := bytes.Index(rest, []byte(next)) + 1
+		if n == 0 {
+			n = len(rest)
+		}
+		if _, err := f.current.Write(rest[:n]); err != nil {
+			return 0, err
+		}
+		if rest[n-1] == '\n' {
+			f.current = nil
+		}
+		rest = rest[n:]
+	}
+	return len(p), nil
+}
+
+func (f *mixedForm) Flush() error { return errors.Join(f.events.Flush(), f.plain.Flush()) }
+
+// copyLog shows what r has now or, with ended, all that it gets until that closes. It closes r.
+func copyLog(ctx context.Context, form logForm, r *output.Reader, ended <-chan struct{}) error {
+	defer r.Close()
+	buf := make([]byte, 128<<10)
+	for wait := quickestPoll; ; wait = min(2*wait, slowestPoll) {
+		last := ended == nil || isClosed(ended)
+		n, err := io.CopyBuffer(form, r, buf)
+		if err != nil {
+			return err
+		}
+		if last {
+			return form.Flush()
+		}
+		if n > 0 {
+			wait = quickestPoll
+		}
+		if err := pause(ctx, wait, ended); err != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, wait time.Duration, ended <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+	case <-ended:
+	case <-time.After(wait):
+	}
+	return ctx.Err()
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
