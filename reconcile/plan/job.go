@@ -64,6 +64,8 @@ func (p *pass) hold() *Verdict {
 		v = &Verdict{Reason: status.ReasonQuota, Message: "waiting for a usage limit (quota) to reset", Until: quota}
 	case p.Def.MaxRunsPerDay > 0 && p.Today.Runs >= p.Def.MaxRunsPerDay:
 		v = p.untilTomorrow(fmt.Sprintf("max_runs_per_day (%d) is reached", p.Def.MaxRunsPerDay))
+	case p.Def.MaxTokens > 0 && p.NoTokens:
+		v = &Verdict{Reason: status.ReasonCostUnknown, Message: "this agent keeps no count of tokens, so max_tokens cannot be kept: use max_cost_usd"}
 	default:
 		v = p.overBudget()
 	}

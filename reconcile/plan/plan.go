@@ -25,6 +25,8 @@ type Desired struct {
 	AnyHourUntil time.Time
 	// NeverPriced is true when its CLI reports no cost and [price] does not cover it.
 	NeverPriced bool
+	// NoTokens is true when its CLI keeps no count of tokens.
+	NoTokens bool
 	// CostAtEnd is true when its CLI reports a cost only as it exits.
 	CostAtEnd bool
 }
@@ -142,7 +144,7 @@ func Plan(d Desired, o Observed, w World) Result {
 	if p.isJob() {
 		p.planJob()
 	} else {
-		p.Schedule, p.Mark = "", time.Time{}
+		p.Schedule = ""
 		p.cancelQueue(status.ReasonRemoved)
 		p.planResident()
 	}

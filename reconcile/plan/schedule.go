@@ -19,16 +19,16 @@ const (
 func (p *pass) decideWindows() {
 	s := p.Def.Schedule
 	if s == nil {
-		p.Schedule, p.Mark = "", time.Time{}
+		p.Schedule = ""
 		return
 	}
 	// After the clock is set back, a time of day waits for its mark, so as not to run
 	// twice; an interval has no times of day, and goes on from now.
 	ahead := p.Mark.Sub(p.Wall)
-	if s.String() != p.Schedule || ahead > wrongClock || (ahead > 0 && s.Every() > 0) {
-		p.Schedule, p.Mark = s.String(), p.Wall
-		return
+	if ahead > wrongClock || (ahead > 0 && s.Every() > 0) || (ahead < 0 && s.String() != p.Schedule) {
+		p.Mark = p.Wall
 	}
+	p.Schedule = s.String()
 	mark := p.Mark.In(p.Wall.Location())
 	due, last := s.Due(mark, p.Wall)
 	if due == 0 {

@@ -55,12 +55,24 @@ func Open(dir status.Dir, verify bool, log logr.Logger) (*Store, error) {
 	if !errors.Is(err, status.ErrDamaged) {
 		return s, err
 	}
-	aside, asideErr := status.SetAside(dir.Database(), "-wal", "-shm")
-	if asideErr != nil {
-		return nil, asideErr
+	if err := setAside(dir.Database(), err, log); err != nil {
+		return nil, err
 	}
-	log.Error(err, "the run store is set aside and a new one begun", "kept", aside)
 	return open(dir.Database(), false)
+}
+
+// SetAside closes a store that has turned out to be damaged, and moves it out of the next one's way.
+func (s *Store) SetAside(why error, log logr.Logger) error {
+	_ = s.Close() // it may well fail for the same reason
+	return setAside(s.path, why, log)
+}
+
+func setAside(path string, why error, log logr.Logger) error {
+	aside, err := status.SetAside(path, "-wal", "-shm")
+	if err == nil {
+		log.Error(why, "the run store is set aside, and a new one begun", "kept", aside)
+	}
+	return err
 }
 
 func open(path string, verify bool) (*Store, error) {
