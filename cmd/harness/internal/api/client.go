@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -139,7 +140,10 @@ func (c *Client) do(ctx context.Context, method, path string, body any) error {
 	return err
 }
 
-func harnessPath(name string) string { return "/v1/harnesses/" + url.PathEscape(name) }
+// segment escapes dots too, lest ".." be taken for a step up.
+func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
+
+func harnessPath(name string) string { return "/v1/harnesses/" + segment(name) }
 
 // query encodes the values that are not zero, with its "?".
 func query(values map[string]int64) string {
@@ -257,7 +261,7 @@ func (c *Client) Up(ctx context.Context, p Project) (Diff, error) {
 
 // Down stops and forgets a project.
 func (c *Client) Down(ctx context.Context, project string) (Diff, error) {
-	return call[Diff](ctx, c, http.MethodDelete, "/v1/projects/"+url.PathEscape(project), nil)
+	return call[Diff](ctx, c, http.MethodDelete, "/v1/projects/"+segment(project), nil)
 }
 
 // AddScratchpad starts an unsaved harness.
@@ -272,5 +276,5 @@ func (c *Client) Profiles(ctx context.Context) ([]Profile, error) {
 
 // UseProfile makes one profile the only one that counts.
 func (c *Client) UseProfile(ctx context.Context, name string) ([]Profile, error) {
-	return call[[]Profile](ctx, c, http.MethodPost, "/v1/profiles/"+url.PathEscape(name)+"/use", nil)
+	return call[[]Profile](ctx, c, http.MethodPost, "/v1/profiles/"+segment(name)+"/use", nil)
 }

@@ -218,6 +218,10 @@ func needs(names ...string) cobra.PositionalArgs {
 		if len(args) > len(names) && (len(names) == 0 || !strings.Contains(names[len(names)-1], "...")) {
 			return fmt.Errorf("unexpected argument %q", args[len(names)])
 		}
+		// An unset variable in a script must not widen a command to every harness.
+		if len(args) > 0 && args[0] == "" {
+			return fmt.Errorf("%s is empty", strings.Trim(names[0], "[.]"))
+		}
 		return nil
 	}
 }
