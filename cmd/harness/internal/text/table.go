@@ -139,7 +139,7 @@ func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
 		w := width(s)
 		if w > widths[i] {
 			if t.Columns[i].Wrap {
-				s, rest, _ = strings.Cut(ansi.Wrap(s, widths[i], ""), "\n")
+				s, rest, _ = strings.Cut(wrap(s, widths[i]), "\n")
 			} else {
 				s = ansi.Truncate(s, widths[i], "…")
 			}
@@ -161,6 +161,24 @@ func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
 		start += widths[i] + gap
 	}
 	buf.WriteByte('\n')
+}
+
+// wrap breaks s at blanks, and inside a word only if that has no room on any line.
+// ansi.Wrap also breaks at hyphens, which would cut the flags and names that a person copies.
+func wrap(s string, limit int) string {
+	lines := []string{""}
+	for word := range strings.SplitAfterSeq(s, " ") {
+		last := &lines[len(lines)-1]
+		if *last == "" || width(*last)+width(strings.TrimSuffix(word, " ")) <= limit {
+			*last += word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " ")
+	}
+	return ansi.Hardwrap(strings.Join(lines, "\n"), limit, true)
 }
 
 // width counts terminal cells.

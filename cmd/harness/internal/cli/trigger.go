@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"harness/cmd/harness/internal/api"
+	"harness/status"
+	"harness/status/store"
+)
+
+// The exit codes of `trigger --wait` that are not the run's own.
+const (
+	exitSkipped  = 75  // EX_TEMPFAIL
+	exitTimedOut = 124 // as timeout(1) has it
+	exitSignaled = 128 // plus the signal's number, as a shell has it
+)
+
+func init() {
+	register(triggerCommand)
+	register(retryCommand)
+}
+
+func triggerCommand(a *app) *cobra.Command {
+	var wait bool
+	var eventFile string
+	cmd := &cobra.Command{
+		Use:   "trigger NAME",
+		Short: "Fire a job now",
+		Long: `Fire a job now. The run joins the queue like any other.
+
+With --wait, the run's output is shown and the exit code is the run's: 124 if it
+timed out and 75 if it was skipped. Ctrl-C ends the wait, not the run.`,
+		Example: `  harness trigger nightly --wait
+  harness trigger review --event ~/.local/state/harness/jobs/review/12.event.json`,
+		Args:              needs("NAME"),
+		ValidArgsFunction: a.completeName,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			var event io.Reader
+			if cmd.Flags().Changed("event") {
+				f, err := openEvent(eventFile)
+				if err != nil {
+					return err
+				}
+				event = f
+			}
+			run, err := a.client.Trigger(ctx, a.resolve(ctx, args[0]), event)
+			switch {
+			case api.Transient(err):
+				return fmt.Errorf("%w; `harness runs %s` shows whether it fired", err, args[0])
+			case err != nil:
+				return err
+			case wait:
+				return a.awaitRun(ctx, run)
+			}
+			return a.show(run, func() { printRun(a.out, &run) })
+		},
+	}
+	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "show the run's output and exit with its code; with --json, print its final record")
+	cmd.Flags().StringVar(&eventFile, "event", "", "replay the event in `FILE`, or in standard input for -")
+	return cmd
+}
+
+// openEvent refuses an empty file, which the daemon would take for no event.
+func openEvent(path string) (io.Reader, error) {
+	f := os.Stdin
+	if path != "-" {
+		var err error
+		if f, err = os.Open(path); err != nil {
+			return nil, fmt.Errorf("--event: %w", err)
+		}
+	}
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(f, first); errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("--event: %s is empty; give it a run's ID.event.json", f.Name())
+	} else if err != nil {
+		return nil, fmt.Errorf("--event: %w", err)
+	}
+	return io.MultiReader(bytes.NewReader(first), f), nil
+}
+
+func (a *app) awaitRun(ctx context.Context, run status.Record) error {
+	name, id := run.Harness, run.RunID
+	var err error
+	switch {
+	case run.Outcome == status.RunSkipped:
+	case a.json:
+		run, err = a.client.WaitRun(ctx, name, id)
+	default:
+		run, err = a.streamRun(ctx, name, id)
+	}
+	if errors.Is(err, api.ErrNoDaemon) {
+		run, err = stored(a, func(r *store.Reader) (status.Record, error) { return r.Run(name, id) })
+	}
+	if err != nil {
+		return err
+	}
+	if !run.Outcome.Finished() {
+		return fmt.Errorf("the daemon has stopped, with run %d of %s still %s", id, name, run.Outcome)
+	}
+	if err := a.show(run, func() { printRun(a.errs, &run) }); err != nil || run.Outcome == status.RunSuccess {
+		return err
+	}
+	return failureCode(&run)
+}
+
+func failureCode(run *status.Record) exitCode {
+	switch {
+	case run.Outcome == status.RunSkipped:
+		return exitSkipped
+	case run.Outcome == status.RunTimedOut:
+		return exitTimedOut
+	case run.Outcome != status.RunFailed:
+		return exitFailure
+	case run.Signal != "":
+		return exitCode(exitSignaled + int(unix.SignalNum(run.Signal)))
+	case run.ExitCode != nil:
+		return exitCode(cmp.Or(*run.ExitCode, exitFailure))
+	}
+	return exitFailure
+}
+
+func retryCommand(a *app) *cobra.Command {
+	var retry api.Retry
+	cmd := &cobra.Command{
+		Use:               "retry NAME RUN|--failed",
+		Short:             "Run a job's earlier run again, with the same event",
+		Long:              "Run a job's earlier run again, as a new record with the same event and today's definition.",
+		Example:           "  harness retry review 12\n  harness retry review --failed",
+		Args:              needs("NAME", "[RUN]"),
+		ValidArgsFunction: a.completeName,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if retry.Failed == (len(args) == 2) {
+				return usagef("give either a run's id or --failed")
+			}
+			if !retry.Failed {
+				if retry.RunID, err = strconv.ParseInt(args[1], 10, 64); err != nil || retry.RunID < 1 {
+					return usagef("%q is not a run's id; `harness runs %s` lists them", args[1], args[0])
+				}
+			}
+			runs, err := a.client.Retry(cmd.Context(), a.resolve(cmd.Context(), args[0]), retry)
+			if err != nil {
+				return err
+			}
+			return a.show(orEmpty(runs), func() {
+				for i := range runs {
+					printRun(a.out, &runs[i])
+				}
+				if len(runs) == 0 {
+					a.out.Printf("%s has no failed run to retry.\n", args[0])
+				}
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&retry.Failed, "failed", false, "retry every run that failed, timed out or was interrupted, and has no retry yet")
+	return cmd
+}
