@@ -1,0 +1,189 @@
+package channel
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"harness/reconcile/source"
+	"harness/status"
+)
+
+const (
+	// A longer outage than this is caught up on.
+	longOutage = time.Minute
+	// A stream that lasted this long resets the back-off.
+	steady = 10 * time.Second
+	// patience is how often a server may balk at resuming a session before a new one is tried.
+	patience = 3
+
+	cursorVersion = 1
+)
+
+// link is the connection to one channel, kept up by one goroutine.
+type link struct {
+	source string
+	sink   Sink
+	log    logr.Logger
+	tally  *source.Tally
+	stop   context.CancelCauseFunc
+	done   chan struct{}
+
+	client   client
+	lost     time.Time     // when the stream ended, by the wall clock so that suspend counts; zero if there never was one
+	failures int           // since the stream last did any good
+	retry    time.Duration // the wait that the server asked for
+
+	mu      sync.Mutex
+	state   status.SourceState
+	problem string
+}
+
+// cursor is what outlives the controller.
+type cursor struct {
+	Version int `json:"version"`
+	// Server stands for the URL and headers, so that a session is not offered to another.
+	Server  string    `json:"server"`
+	Session session   `json:"session"`
+	Left    time.Time `json:"left,omitzero"`
+}
+
+func (k *link) run(ctx context.Context) {
+	k.restore()
+	for ctx.Err() == nil {
+		resuming := k.client.Epoch != ""
+		err := k.listen(ctx)
+		if ctx.Err() != nil {
+			break
+		}
+		k.failures++
+		code, _ := errors.AsType[statusError](err)
+		// Servers built from the SDK's own examples say 400 where the specification says 404.
+		gone := code == http.StatusNotFound || code == http.StatusBadRequest || code == http.StatusGone
+		balks := code == http.StatusConflict || code == http.StatusInternalServerError
+		if gone || (balks && k.failures > patience) {
+			k.client.end(ctx)
+		}
+		if gone && resuming {
+			continue
+		}
+		k.setState(status.SourceDown, err.Error())
+		sleep(ctx, max(source.Backoff(k.failures), min(k.retry, source.MaxBackoff)))
+	}
+	if errors.Is(context.Cause(ctx), errRetired) {
+		k.client.end(ctx)
+	}
+	k.save(k.lost)
+}
+
+// listen follows the server's stream until it ends, and says why it did.
+func (k *link) listen(ctx context.Context) error {
+	if k.client.Epoch == "" {
+		if err := k.client.initialize(ctx); err != nil {
+			return err
+		}
+	}
+	stream, err := k.client.open(ctx)
+	if err != nil {
+		return fmt.Errorf("open the stream: %w", err)
+	}
+	opened := time.Now()
+	defer func() {
+		_ = stream.Close()
+		k.lost = time.Now().Round(0)
+		if time.Since(opened) > steady {
+			k.failures = 0
+		}
+	}()
+	if k.lost.IsZero() || time.Since(k.lost) > longOutage {
+		k.sink.CatchUp(k.source)
+	}
+	k.save(time.Time{})
+	k.setState(status.SourceConnected, "")
+
+	for fs := newFrames(stream); ; {
+		f, err := fs.next()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the server ended the stream")
+		}
+		if err != nil {
+			return fmt.Errorf("read the stream: %w", err)
+		}
+		if err := k.handle(ctx, f); err != nil {
+			return err
+		}
+		if f.retry > 0 {
+			k.retry = f.retry
+		}
+		if f.id != "" {
+			k.client.LastID, k.failures = f.id, 0
+			k.save(time.Time{})
+		}
+	}
+}
+
+func (k *link) server() string { return digest(k.client.url, fmt.Sprint(k.client.header)) }
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(sum[:16])
+}
+
+func (k *link) restore() {
+	var c cursor
+	if json.Unmarshal([]byte(k.sink.Cursor(k.source)), &c) != nil || c.Version != cursorVersion || c.Server != k.server() {
+		return
+	}
+	k.client.session = c.Session
+	// Where the server can replay what was missed, a handover is only a short outage.
+	if c.Session.LastID != "" {
+		k.lost = c.Left
+	}
+}
+
+func (k *link) save(left time.Time) {
+	data, err := json.Marshal(cursor{Version: cursorVersion, Server: k.server(), Session: k.client.session, Left: left})
+	if err != nil {
+		k.log.Error(err, "cannot save the channel's place", "source", k.source)
+		return
+	}
+	k.sink.SaveCursor(k.source, string(data))
+}
+
+func (k *link) setState(state status.SourceState, problem string) {
+	k.mu.Lock()
+	changed := state != k.state
+	k.state, k.problem = state, problem
+	k.mu.Unlock()
+	switch {
+	case changed && state == status.SourceConnected:
+		k.log.Info("channel connected", "source", k.source)
+	case changed:
+		k.log.Info("channel down", "level", "warn", "source", k.source, "reason", problem)
+	}
+}
+
+func (k *link) describe(src *status.Source) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	src.State = k.state
+	if k.problem != "" {
+		src.LastError = k.problem
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

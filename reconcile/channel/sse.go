@@ -1,0 +1,92 @@
+package channel
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"strconv"
+	"time"
+)
+
+// maxFrame leaves room for the largest event with every byte escaped.
+const maxFrame = 8 * maxEvent
+
+// frame is one server-sent event.
+type frame struct {
+	id       string
+	name     string
+	data     []byte
+	retry    time.Duration
+	oversize bool // data was too long to keep
+}
+
+// frames reads a text/event-stream. Unlike the usual scanners it survives a
+// frame that is too long, and still learns its id, so that one bad message
+// cannot block a stream that is resumed again and again.
+type frames struct {
+	r       *bufio.Reader
+	afterCR bool
+}
+
+func newFrames(r io.Reader) *frames { return &frames{r: bufio.NewReader(r)} }
+
+// next returns the next whole frame. One that the stream ends within is lost, as the format requires.
+func (fs *frames) next() (frame, error) {
+	var f frame
+	for {
+		line, cut, err := fs.line()
+		if err != nil {
+			return frame{}, err
+		}
+		if len(line) == 0 {
+			f.data = bytes.TrimSuffix(f.data, []byte("\n"))
+			return f, nil
+		}
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\xef\xbb\xbf")), []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(field) {
+		case "data":
+			if f.oversize = f.oversize || cut || len(f.data)+len(value) > maxFrame; f.oversize {
+				f.data = nil
+			} else {
+				f.data = append(append(f.data, value...), '\n')
+			}
+		case "id":
+			if fitsHeader(value) {
+				f.id = string(value)
+			}
+		case "event":
+			f.name = string(value)
+		case "retry":
+			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
+				f.retry = time.Duration(ms) * time.Millisecond //nolint:gosec // 31 bits
+			}
+		}
+	}
+}
+
+// line reads up to a CR, LF or CRLF, keeping the first maxFrame bytes.
+func (fs *frames) line() (line []byte, cut bool, err error) {
+	for {
+		c, err := fs.r.ReadByte()
+		if err != nil {
+			return nil, false, err
+		}
+		skip := fs.afterCR && c == '\n'
+		fs.afterCR = c == '\r'
+		switch {
+		case skip:
+		case c == '\r' || c == '\n':
+			return line, cut, nil
+		case len(line) < maxFrame:
+			line = append(line, c)
+		default:
+			cut = true
+		}
+	}
+}
+
+// fitsHeader reports whether a server's value can be sent back to it.
+func fitsHeader(value []byte) bool {
+	return len(value) <= 1024 && !bytes.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f })
+}

@@ -1,0 +1,91 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/reconcile/source"
+	"harness/runtime/launch"
+	"harness/spec"
+)
+
+const sendTimeout = 30 * time.Second
+
+// payload is what a notifier gets. Slack and its kin show Text and ignore the rest.
+type payload struct {
+	Message
+	// Count is how many alerts this one stands for.
+	Count int `json:"count"`
+}
+
+func deliver(ctx context.Context, to *spec.Notify, p payload) error {
+	if to.Err != nil {
+		return to.Err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	if p.Count > 1 {
+		p.Text = fmt.Sprintf("%s (the latest of %d)", p.Text, p.Count)
+	}
+	send := run
+	if len(to.Argv) == 0 {
+		// Slack reads <...> as a mention or a link.
+		p.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(p.Text)
+		send = post
+	}
+	body, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	if err = send(ctx, to, append(body, '\n')); err != nil && ctx.Err() != nil {
+		return fmt.Errorf("no answer within %s", sendTimeout)
+	}
+	return err
+}
+
+func post(ctx context.Context, to *spec.Notify, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.Target, bytes.NewReader(body))
+	if err != nil {
+		// The parser's own error would quote the secret.
+		return fmt.Errorf("the url of notify.%s is malformed; check its env file", to.Name)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := source.Call(req)
+	if err != nil {
+		return err
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return fmt.Errorf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	return nil
+}
+
+// run discards the program's output, which could quote its credentials.
+func run(ctx context.Context, to *spec.Notify, body []byte) error {
+	env := os.Environ()
+	for name, value := range to.Env {
+		env = append(env, name+"="+value)
+	}
+	path, err := launch.LookPath(to.Argv[0], to.Dir, env)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, path, to.Argv[1:]...) //nolint:gosec // the operator's own argv
+	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Stdin = to.Argv[0], to.Dir, env, bytes.NewReader(body)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", to.Argv[0], err)
+	}
+	return nil
+}
