@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/daemon"
+	"harness/cmd/harness/internal/places"
+	"harness/cmd/harness/internal/text"
+	"harness/cmd/harness/internal/version"
+)
+
+func init() { register(daemonCommand) }
+
+func daemonCommand(a *app) *cobra.Command {
+	var detach bool
+	cmd := &cobra.Command{
+		Use:   "daemon",
+		Short: "Run the daemon, or stop, restart or inspect it",
+		Long: `Run the daemon, which keeps what runs in step with the config.
+
+It stays in the foreground and logs to standard error. With --detach it goes to the
+background, logs to daemon.log in the state directory, and this command returns once it answers.`,
+		Example: "  harness daemon --detach\n  harness daemon status",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !detach {
+				return daemon.Run(a.places)
+			}
+			d, err := a.detach(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return a.show(d, func() {
+				a.out.Printf("The daemon is running (pid %d) with %s from %s.\n",
+					d.KeeperPID, text.Count(d.Harnesses, "harness"), a.places.Short(d.Config))
+				a.configErrors(a.out, d.ConfigErrors)
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "run in the background")
+	cmd.AddCommand(&cobra.Command{
+		Use:     "status",
+		Short:   "Show whether the daemon runs, and its config errors",
+		Long:    "Show whether the daemon runs, and its config errors. It exits 1 when the daemon does not run.",
+		Example: "  harness daemon status --json | jq .config_errors",
+		Args:    needs(),
+		RunE:    a.daemonStatus,
+	}, &cobra.Command{
+		Use:   "restart",
+		Short: "Have this binary take over, while every process keeps running",
+		Long: `Have this binary take over as the daemon's controller, as after an upgrade.
+Every process keeps its pid, and no output, exit code or firing is lost.`,
+		Example: "  harness daemon restart",
+		Args:    needs(),
+		RunE:    a.restartDaemon,
+	}, &cobra.Command{
+		Use:   "stop",
+		Short: "Stop every process, and then the daemon",
+		Long: `Stop every process, and then the daemon. It returns once they have gone.
+Runs in flight are recorded as interrupted; queued runs wait for the next start.`,
+		Example: "  harness daemon stop",
+		Args:    needs(),
+		RunE:    a.stopDaemon,
+	}, &cobra.Command{
+		Use:    "controller",
+		Hidden: true,
+		Args:   needs(),
+		RunE:   func(*cobra.Command, []string) error { return daemon.Control(a.places) },
+	})
+	return cmd
+}
+
+func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
+	d, err := a.client.Daemon(cmd.Context())
+	if err != nil {
+		return err
+	}
+	return a.show(d, func() {
+		a.out.Printf("The daemon is %v.\n", text.Good.Of("running"))
+		f := newFacts()
+		f.plain("Since", moment(d.StartedAt, time.Now()))
+		f.plain("Version", d.Version)
+		if d.Version != version.String() {
+			f.add("", text.Warn.Of("this binary is "+version.String()+"; `harness daemon restart` has it take over"))
+		}
+		f.plain("PIDs", fmt.Sprintf("%d (keeper), %d (controller)", d.KeeperPID, d.ControllerPID))
+		f.plain("Harnesses", fmt.Sprint(d.Harnesses))
+		f.plain("Config", a.places.Short(d.Config))
+		f.plain("State", a.places.Short(d.StateDir))
+		f.plain("Socket", a.places.Short(d.Socket))
+		for _, l := range d.Listeners {
+			f.plain("Listener", l.URL)
+			if l.Error != "" {
+				f.add("Listener", text.Bad.Of(l.Name+": "+l.Error))
+			}
+		}
+		f.add("Storage", text.Bad.Of(d.StorageError))
+		for _, w := range d.ConfigWarnings {
+			f.add("Warning", text.Warn.Of(a.places.Short(w.Error())))
+		}
+		a.out.Table(f.Table)
+		a.configErrors(a.out, d.ConfigErrors)
+	})
+}
+
+func (a *app) restartDaemon(cmd *cobra.Command, _ []string) error {
+	executable, err := places.Executable()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(cmd.Context(), daemonPatience, errors.New("no new controller has answered; see the daemon's log"))
+	defer cancel()
+	old, err := a.client.Daemon(ctx)
+	if err != nil {
+		return err
+	}
+	// A hang-up means that the controller is being replaced already.
+	if err := a.client.RestartDaemon(ctx, api.Upgrade{Executable: executable}); err != nil && !errors.Is(err, api.ErrHungUp) {
+		return err
+	}
+	d := old
+	for d.ControllerPID == old.ControllerPID {
+		time.Sleep(pollInterval)
+		if d, err = a.client.Daemon(ctx); api.Transient(err) {
+			d = old
+		} else if err != nil {
+			return err
+		}
+	}
+	if d.Version != version.String() {
+		return fmt.Errorf("version %s did not start, so %s goes on running; see the daemon's log", version.String(), d.Version)
+	}
+	return a.show(d, func() {
+		a.out.Printf("Version %s has taken over (controller pid %d). Every process kept running.\n", d.Version, d.ControllerPID)
+		a.configErrors(a.out, d.ConfigErrors)
+	})
+}
+
+func (a *app) stopDaemon(cmd *cobra.Command, _ []string) error {
+	type result struct {
+		WasRunning bool `json:"was_running"`
+	}
+	d, err := a.client.Daemon(cmd.Context())
+	if errors.Is(err, api.ErrNoDaemon) {
+		return a.show(result{}, func() { a.out.Printf("The daemon is not running.\n") })
+	}
+	if err != nil {
+		return err
+	}
+	for err = api.ErrHungUp; api.Transient(err); time.Sleep(pollInterval) {
+		err = a.client.StopDaemon(cmd.Context())
+	}
+	if err != nil && !errors.Is(err, api.ErrNoDaemon) {
+		return err
+	}
+	slow := time.AfterFunc(2*time.Second, func() { a.errs.Printf("Waiting for processes to end; each has its stop_grace.\n") })
+	for pause := pollInterval; alive(d.KeeperPID); pause = min(2*pause, 50*time.Millisecond) {
+		time.Sleep(pause)
+	}
+	slow.Stop()
+	return a.show(result{true}, func() { a.out.Printf("The daemon has stopped.\n") })
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"encoding/json"
+	"strings"
+
+	"harness/runtime/output"
+)
+
+// masked encodes the value of a key such as "argv" or "env.TOKEN", which may be nil.
+func masked(m *output.Masker, key string, value any) json.RawMessage {
+	if value == nil {
+		return nil
+	}
+	if _, name, ok := strings.Cut(key, "."); ok && output.IsSecretName(name) {
+		value = output.Redacted
+	}
+	data, _ := json.Marshal(mask(m, value)) // a value of the key table always encodes
+	return data
+}
+
+// mask hides the credentials in a config value, and the whole of one whose name marks it as secret.
+func mask(m *output.Masker, value any) any {
+	switch v := value.(type) {
+	case string:
+		return m.String(v)
+	case []string:
+		return maskAll(v, m.String)
+	case []any:
+		return maskAll(v, func(item any) any { return mask(m, item) })
+	case map[string]string:
+		table := make(map[string]any, len(v))
+		for key, item := range v {
+			table[key] = item
+		}
+		return mask(m, table)
+	case map[string]any:
+		table := make(map[string]any, len(v))
+		for key, item := range v {
+			if table[key] = mask(m, item); output.IsSecretName(key) {
+				table[key] = output.Redacted
+			}
+		}
+		return table
+	}
+	return value
+}
+
+func maskAll[T any](list []T, f func(T) T) []T {
+	out := make([]T, len(list))
+	for i, item := range list {
+		out[i] = f(item)
+	}
+	return out
+}

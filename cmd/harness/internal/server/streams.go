@@ -1,0 +1,88 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"time"
+
+	"harness/reconcile"
+	"harness/runtime/terminal"
+)
+
+func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
+	ctx, done := s.lasting(r)
+	defer done()
+	changes := s.Board.Subscribe()
+	defer changes.Close()
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	out, enc := http.NewResponseController(w), json.NewEncoder(w)
+	// A reader that has stalled must not hold up a handover.
+	defer context.AfterFunc(s.Closing, func() { _ = out.SetWriteDeadline(time.Now().Add(100 * time.Millisecond)) })()
+	for out.Flush() == nil {
+		batch, err := changes.Next(ctx)
+		if err != nil {
+			break
+		}
+		for _, change := range batch {
+			_ = enc.Encode(change) // the next Flush reports a failure
+		}
+	}
+	return nil
+}
+
+// hub finds the terminal of the process that a request names.
+func (s *Server) hub(r *http.Request) (*terminal.Hub, error) {
+	run, err := queryNumber(r, "run")
+	if err != nil {
+		return nil, err
+	}
+	name := r.PathValue("name")
+	token, err := s.Controller.Token(name, run)
+	if err != nil {
+		return nil, err
+	}
+	hub, ok := s.Daemon.Terminal(token)
+	if !ok {
+		return nil, reconcile.Refuse(reconcile.ErrConflict, "%q is starting or has just ended", name)
+	}
+	return hub, nil
+}
+
+func (s *Server) screen(r *http.Request) ([]string, error) {
+	if hub, err := s.hub(r); err == nil {
+		if lines, ok := hub.Screen(); ok {
+			return lines, nil
+		}
+	}
+	return nil, reconcile.Refuse(reconcile.ErrNotFound, "%q has no screen; its log has its output", r.PathValue("name"))
+}
+
+func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
+	cols, err := queryNumber(r, "cols")
+	if err != nil {
+		return err
+	}
+	rows, err := queryNumber(r, "rows")
+	if err != nil {
+		return err
+	}
+	if r.Header.Get("Upgrade") != "harness-attach" {
+		return reconcile.Refuse(reconcile.ErrInvalid, "this route needs the header Upgrade: harness-attach")
+	}
+	hub, err := s.hub(r)
+	if err != nil {
+		return err
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: harness-attach\r\n\r\n"); err == nil {
+		// However a session ends, that concerns only its viewer.
+		_ = hub.Serve(conn, terminal.Options{ReadOnly: queryFlag(r, "ro"), Cols: int(cols), Rows: int(rows)})
+	}
+	return nil
+}
