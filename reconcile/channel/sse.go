@@ -59,7 +59,7 @@ func (fs *frames) next() (frame, error) {
 			f.name = string(value)
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
-				f.retry = time.Duration(ms) * time.Millisecond //nolint:gosec // 31 bits
+				f.retry = time.Duration(ms) * time.Millisecond
 			}
 		}
 	}

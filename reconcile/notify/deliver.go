@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"harness/reconcile/source"
+	"harness/runtime/helper"
 	"harness/runtime/launch"
 	"harness/spec"
 )
@@ -79,11 +78,8 @@ func run(ctx context.Context, to *spec.Notify, body []byte) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, path, to.Argv[1:]...) //nolint:gosec // the operator's own argv
+	cmd := helper.Command(ctx, path, to.Argv[1:]...)
 	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Stdin = to.Argv[0], to.Dir, env, bytes.NewReader(body)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", to.Argv[0], err)
 	}

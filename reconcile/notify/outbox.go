@@ -22,7 +22,7 @@ var errNewerOutbox = errors.New("it was written by a newer release")
 // readOutbox always returns queues to go on with. A damaged file is set aside.
 func readOutbox(path string) (map[string]*queue, error) {
 	none := map[string]*queue{}
-	data, err := os.ReadFile(path) //nolint:gosec // the daemon's own state
+	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return none, nil
 	}

@@ -16,7 +16,7 @@ const MaxBackoff = 5 * time.Minute
 func Backoff(failures int) time.Duration {
 	const jitter = 0.25
 	base := min(time.Second<<min(max(failures-1, 0), 16), MaxBackoff*4/5)
-	return base + time.Duration(rand.Float64()*jitter*float64(base)) //nolint:gosec // jitter is no secret
+	return base + time.Duration(rand.Float64()*jitter*float64(base))
 }
 
 // Call makes a request to a server that the operator named. It follows no
@@ -24,7 +24,7 @@ func Backoff(failures int) time.Duration {
 // the URL, which may be a secret.
 func Call(req *http.Request) (*http.Response, error) {
 	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	resp, err := client.Do(req) //nolint:gosec // the URL is the operator's own
+	resp, err := client.Do(req)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -75,12 +74,6 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 		return p, errors.New("the secret is empty; give it a value in the env file")
 	}
 	return p, nil
-}
-
-// CheckSecret says why a secret cannot verify deliveries for a source.
-func CheckSecret(def *schema.Webhook, secret string) error {
-	_, err := protocolOf(def, secret)
-	return err
 }
 
 func (p *protocol) mac(h http.Header, body []byte) []byte {
@@ -168,28 +161,4 @@ func (p *protocol) deliveryID(scheme event.Scheme, h http.Header) string {
 		return h.Get(standardID)
 	}
 	return id
-}
-
-// Sign returns the headers with which a source's real sender would deliver a
-// JSON body now, under a fresh delivery id.
-func Sign(def *schema.Webhook, secret, eventName string, body []byte) (http.Header, error) {
-	p, err := protocolOf(def, secret)
-	if err != nil {
-		return nil, err
-	}
-	h := http.Header{"Content-Type": {"application/json"}}
-	if eventName != "" {
-		if p.event == "" {
-			return nil, errors.New("the source reads no event name from a header; leave the name out")
-		}
-		h.Set(p.event, eventName)
-	}
-	if p.id != "" {
-		h.Set(p.id, "local-"+strings.ToLower(rand.Text()))
-	}
-	if p.style == standard {
-		h.Set(standardTime, strconv.FormatInt(time.Now().Unix(), 10))
-	}
-	h.Set(p.proof, p.sign(h, body))
-	return h, nil
 }

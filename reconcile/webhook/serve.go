@@ -187,5 +187,5 @@ func (rt *route) refuse(w http.ResponseWriter, outcome source.Outcome, why error
 func answer[Body Reply | Refusal](w http.ResponseWriter, code int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) //nolint:errchkjson // a sender that has gone cannot be told
+	_ = json.NewEncoder(w).Encode(body)
 }

@@ -29,7 +29,7 @@ type payload struct {
 const maxMembers = 256
 
 // borrow reads b as a string without copying it.
-func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // b is not written again
+func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 func parsePayload(raw string) payload {
 	text := strings.TrimPrefix(raw, byteOrderMark)
