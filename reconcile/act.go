@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"harness/reconcile/notify"
 	"harness/reconcile/plan"
 	"harness/status"
 )
@@ -38,11 +37,7 @@ func (c *Controller) apply(t *turn, u *unit, result plan.Result) {
 		case plan.Prune:
 			ch.prune += a.Count
 		case plan.Notify:
-			m := notify.Message{Alert: a.Alert, Harness: u.name, Text: a.Text, At: c.clock.wall}
-			if a.Record != nil {
-				m.RunID = a.Record.RunID
-			}
-			ch.then(func() { c.opts.Alert(m) })
+			c.alert(ch, a)
 		}
 	}
 	// Last, because a job may follow itself.

@@ -201,7 +201,7 @@ func (c *Controller) announceConfig(old, next *spec.Snapshot, changed int) {
 	// An error's text may quote the file, so an alert gives only the place.
 	for _, problem := range next.Errors {
 		if !slices.ContainsFunc(old.Errors, func(p schema.Problem) bool { return p.File == problem.File }) {
-			c.opts.Alert(notify.Message{
+			c.opts.Alerts.Send(notify.Message{
 				Alert: schema.AlertConfigError, At: c.clock.wall,
 				Text: fmt.Sprintf("%s was rejected at line %d; `harness check` says why", problem.File, problem.Line),
 			})

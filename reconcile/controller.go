@@ -47,7 +47,7 @@ type Options struct {
 	Board   *status.Board
 	Metrics *metrics.Metrics
 	Logs    *output.Logs
-	Alert   func(notify.Message)
+	Alerts  *notify.Sender
 	// Keeper tells this keeper from any other that has used the state directory.
 	Keeper string
 	// Environ is the daemon's environment.
@@ -103,6 +103,8 @@ type unit struct {
 	// pruned lists the runs last pruned, whose files a crash may have left.
 	pruned    []int64
 	storedDay status.DayUsage
+	// alerts holds those that are raised and not yet in the sender's own outbox.
+	alerts []*notify.Message
 }
 
 // live is what the controller knows of a process beyond what the planner needs.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 
+	"harness/reconcile/notify"
 	"harness/reconcile/plan"
 	"harness/runtime/agent"
 	"harness/runtime/keeper"
@@ -20,6 +21,7 @@ type memo struct {
 	// Identities lets a later daemon end the processes that this one leaves behind.
 	Identities map[string]keeper.Identity `json:"identities,omitempty"`
 	Pruned     []int64                    `json:"pruned,omitempty"`
+	Alerts     []*notify.Message          `json:"alerts,omitempty"`
 }
 
 // note is what the keeper holds for each process, so that the next controller
@@ -67,7 +69,7 @@ func (c *Controller) saveMemo(tx *store.Tx, u *unit) {
 	default:
 		return // the name has been declared again since
 	}
-	m := memo{Observed: u.observed, Keeper: c.opts.Keeper, Pruned: u.pruned, Identities: map[string]keeper.Identity{}}
+	m := memo{Observed: u.observed, Keeper: c.opts.Keeper, Pruned: u.pruned, Alerts: u.alerts, Identities: map[string]keeper.Identity{}}
 	for _, proc := range u.observed.Processes {
 		if l := c.lives[proc.Token]; l != nil && proc.PID != 0 {
 			m.Identities[proc.Token] = l.identity

@@ -72,7 +72,10 @@ func (c *Controller) load() (map[*unit]*memo, error) {
 		u := c.unit(stored.Harness)
 		c.setObserved(u, m.Observed)
 		c.removeRunFiles(u.name, m.Pruned)
-		memos[u] = &m
+		memos[u], u.alerts = &m, m.Alerts
+		for _, alert := range m.Alerts {
+			c.sendAlert(u, alert)
+		}
 	}
 	unfinished, err := db.Unfinished()
 	if err != nil {

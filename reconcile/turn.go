@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"harness/reconcile/notify"
 	"harness/reconcile/plan"
 	"harness/status"
 	"harness/status/store"
@@ -30,8 +31,9 @@ type turn struct {
 
 // change is what one turn does to one unit.
 type change struct {
-	unit   *unit
-	before plan.Observed
+	unit         *unit
+	before       plan.Observed
+	alertsBefore []*notify.Message
 	// recorded is true if it touches records, and so stands only if they are committed.
 	// A resident's change stands regardless: a full disk must not keep it down.
 	recorded bool
@@ -54,7 +56,7 @@ func (t *turn) durable() *store.Tx {
 func (t *turn) of(u *unit) *change {
 	ch := t.byUnit[u]
 	if ch == nil {
-		ch = &change{unit: u, before: u.observed}
+		ch = &change{unit: u, before: u.observed, alertsBefore: u.alerts}
 		t.byUnit[u] = ch
 		t.changes = append(t.changes, ch)
 	}
@@ -234,7 +236,7 @@ func (c *Controller) undo(ch *change) {
 		}
 	}
 	c.setObserved(u, ch.before)
-	c.units[u.name] = u
+	c.units[u.name], u.alerts = u, ch.alertsBefore
 	u.verdict = plan.Verdict{State: status.Idle, Reason: status.ReasonStorageFailed, Message: "cannot store its records: " + c.StorageError().Error()}
 	if slices.ContainsFunc(u.observed.Processes, func(proc plan.Process) bool { return proc.Exit == nil }) {
 		u.verdict.State = status.Running

@@ -141,5 +141,5 @@ func failureText(r *status.Record) string {
 	if r.Error != "" {
 		return "could not start"
 	}
-	return describeExit(&status.Exit{Code: r.ExitCode, Signal: r.Signal})
+	return "failed: " + describeExit(&status.Exit{Code: r.ExitCode, Signal: r.Signal})
 }

@@ -113,7 +113,7 @@ func (p *pass) planRunning(proc *Process, stay *Verdict) {
 	switch {
 	case stay != nil:
 		if stay.Reason == status.ReasonBudget && proc.Stop == nil {
-			p.alert(schema.AlertBudget, nil, stay.Message)
+			p.alert(schema.AlertBudget, nil, "is stopped: "+stay.Message)
 		}
 		p.terminate(proc, stay.Reason)
 	case proc.unmeasured() && p.costCapped():

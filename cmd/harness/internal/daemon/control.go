@@ -109,7 +109,7 @@ func (c *control) start() error {
 	counters := metrics.New()
 	c.logs, c.alerts = output.NewLogs(c.log), notify.New(dir.Outbox(), c.log)
 	c.controller = reconcile.New(reconcile.Options{
-		Dir: dir, Store: c.store, Intent: intent, Board: &c.board, Metrics: counters, Logs: c.logs, Alert: c.alerts.Send,
+		Dir: dir, Store: c.store, Intent: intent, Board: &c.board, Metrics: counters, Logs: c.logs, Alerts: c.alerts,
 		Keeper: fmt.Sprint(info.PID, " ", info.StartedAt.UnixNano()), Environ: os.Environ(), Log: c.log,
 	})
 	scrape := counters.Handler(c.scene)

@@ -45,7 +45,12 @@ func serve(server *http.Server, listener net.Listener) *site {
 	})
 	// Its own messages quote what strangers send, and any of them could fill the log.
 	server.ErrorLog = log.New(io.Discard, "", 0)
-	server.ConnState = s.track
+	also := server.ConnState
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if s.track(conn, state); also != nil {
+			also(conn, state)
+		}
+	}
 	go func() {
 		defer close(s.served)
 		_ = server.Serve(listener) // it ends when the listener is closed
