@@ -1,0 +1,82 @@
+package mock
+
+import (
+	"fmt"
+	"io"
+	"maps"
+)
+
+// call is one answer on its way out.
+type call struct {
+	w io.Writer
+	Request
+	Reply
+	serial int
+}
+
+func (c call) id(prefix string) string { return fmt.Sprintf("%s_%d", prefix, c.serial) }
+
+// event sends a named server-sent event, whose data repeats the name.
+func (c call) event(name string, data object) {
+	data["type"] = name
+	fmt.Fprintf(c.w, "event: %s\ndata: %s\n\n", name, encode(data))
+}
+
+func (c call) arguments() string {
+	arguments := object{"command": c.Command, "description": "a step"}
+	if c.Shell == "exec_command" {
+		arguments = object{"cmd": c.Command}
+	}
+	maps.Copy(arguments, c.Arguments)
+	return encode(arguments)
+}
+
+func messages(c call) {
+	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": c.Text}, "end_turn"
+	if c.Command != "" {
+		block = object{"type": "tool_use", "id": c.id("toolu"), "name": c.Shell, "input": object{}}
+		delta, stop = object{"type": "input_json_delta", "partial_json": c.arguments()}, "tool_use"
+	}
+	c.event("message_start", object{"message": object{
+		"id": c.id("msg"), "type": "message", "role": "assistant", "model": c.Model, "content": []object{},
+		"usage": object{"input_tokens": InputTokens, "cache_read_input_tokens": CachedTokens, "output_tokens": 1},
+	}})
+	c.event("content_block_start", object{"index": 0, "content_block": block})
+	c.event("content_block_delta", object{"index": 0, "delta": delta})
+	c.event("content_block_stop", object{"index": 0})
+	c.event("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": OutputTokens}})
+	c.event("message_stop", object{})
+}
+
+func chat(c call) {
+	delta, stop := object{"role": "assistant", "content": c.Text}, "stop"
+	if c.Command != "" {
+		function := object{"name": c.Shell, "arguments": c.arguments()}
+		delta = object{"role": "assistant", "tool_calls": []object{{"index": 0, "id": c.id("call"), "type": "function", "function": function}}}
+		stop = "tool_calls"
+	}
+	for _, chunk := range []object{
+		{"choices": []object{{"index": 0, "delta": delta}}},
+		{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": stop}}, "usage": object{
+			"prompt_tokens": InputTokens + CachedTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + CachedTokens + OutputTokens,
+			"prompt_tokens_details": object{"cached_tokens": CachedTokens},
+		}},
+	} {
+		maps.Copy(chunk, object{"id": c.id("chat"), "object": "chat.completion.chunk", "created": 1, "model": c.Model})
+		fmt.Fprintf(c.w, "data: %s\n\n", encode(chunk))
+	}
+	fmt.Fprint(c.w, "data: [DONE]\n\n")
+}
+
+func responses(c call) {
+	item := object{"type": "message", "id": c.id("msg"), "role": "assistant", "content": []object{{"type": "output_text", "text": c.Text}}}
+	if c.Command != "" {
+		item = object{"type": "function_call", "id": c.id("fc"), "call_id": c.id("call"), "name": c.Shell, "arguments": c.arguments()}
+	}
+	c.event("response.created", object{"response": object{"id": c.id("resp")}})
+	c.event("response.output_item.done", object{"output_index": 0, "item": item})
+	c.event("response.completed", object{"response": object{"id": c.id("resp"), "usage": object{
+		"input_tokens": InputTokens + CachedTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + CachedTokens + OutputTokens,
+		"input_tokens_details": object{"cached_tokens": CachedTokens},
+	}}})
+}
