@@ -33,6 +33,8 @@ func Settings(url string) (files map[string]string, env []string) {
 		".codex/config.toml": fmt.Sprintf(`model = "usual"
 model_provider = "mock"
 check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
 
 [model_providers.mock]
 name = "mock"

@@ -39,6 +39,8 @@ type Adapter struct {
 	// guard turns a prompt into the last arguments; nil means afterDashes.
 	guard func(prompt string, afterAgentArgs bool) []string
 
+	// workdir is for a CLI that may move to another directory as it starts.
+	workdir func(p place) string
 	// root is the directory or database in which a process keeps its transcripts.
 	root func(p place) string
 	// One of files and database says how to read what is there.

@@ -56,11 +56,13 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 	for _, w := range peers {
 		seen := w.sessions[s.name]
 		switch {
-		case w.ids[s.id], seen != nil && seen.verdict == own, s.parent != "" && w.verdictOn(s.parent) == own:
+		case w.ids[s.id], seen != nil && seen.verdict == own, slices.Contains(w.Claims.Own, s.name),
+			s.parent != "" && w.verdictOn(s.parent) == own:
 			return []*watch{w}, true
 		case s.parent != "":
 			pending = pending || w.verdictOn(s.parent) == undecided
 		case seen != nil && seen.verdict == foreign, len(w.ids) > 0, !w.worksIn(s.dir):
+		case !s.born.Before(w.Started) && !s.born.After(w.Claims.Until):
 		case w.Single && (w.ownSessions() > 0 || s.born.Before(w.Started) || slices.Contains(o.justEnded, s.name)):
 		case w.awaitsID():
 			pending = true
@@ -90,6 +92,25 @@ func (w *watch) verdictOn(id string) verdict {
 		}
 	}
 	return foreign
+}
+
+// claims is zero until the process has had to share its directory.
+func (w *watch) claims() Claims {
+	c := Claims{Until: w.Claims.Until}
+	for name, s := range w.sessions {
+		switch {
+		case s.parent != "":
+		case s.verdict == own:
+			c.Own = append(c.Own, name)
+		case s.verdict == foreign && w.worksIn(s.dir) && !s.born.Before(w.Started):
+			c.Until = later(c.Until, s.born)
+		}
+	}
+	if c.Until.IsZero() || len(w.ids) > 0 {
+		return Claims{}
+	}
+	c.Own = slices.Compact(slices.Sorted(slices.Values(append(c.Own, w.Claims.Own...))))
+	return c
 }
 
 func (w *watch) worksIn(dir string) bool { return dir == "" || dir == w.Workdir }

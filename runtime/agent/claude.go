@@ -20,7 +20,9 @@ var _ = register(Adapter{
 	flags: func(h *schema.Harness, _ string) []string {
 		return slices.Concat([]string{"-p", "--output-format", "stream-json", "--verbose"}, modelFlag(h),
 			when(h.MaxTurns > 0, "--max-turns", strconv.Itoa(h.MaxTurns)),
-			when(h.AutoAccept, "--dangerously-skip-permissions"))
+			when(h.AutoAccept, "--dangerously-skip-permissions"),
+			// Its cost is told only at the end, so claude must mind the cap itself.
+			when(h.MaxCostUSD > 0 && claudePrices(h.Model), "--max-budget-usd", strconv.FormatFloat(h.MaxCostUSD, 'f', -1, 64)))
 	},
 	root: func(p place) string { return filepath.Join(p.dir("CLAUDE_CONFIG_DIR", ".claude"), "projects") },
 	files: &fileFormat{
@@ -34,6 +36,11 @@ var _ = register(Adapter{
 	stream:   claudeStream,
 	describe: claudeDescribe,
 })
+
+// claudePrices reports whether a model is one of claude's own. It guesses the price of any other.
+func claudePrices(model string) bool {
+	return model == "" || mentions(model, "claude", "default", "opus", "sonnet", "haiku")
+}
 
 // claudeHolds knows how claude names a project's directory. A long name is cut and gets a hash.
 func claudeHolds(s *Subject, dir string) bool {
@@ -62,7 +69,7 @@ func claudeReader(t *tally) func(gjson.Result) {
 		case "assistant":
 			claudeAssistant(r, t, at)
 		case "user":
-			if decision := r.Get("permissionDecision.decision").Str; decision == "reject" || r.Get("toolDenialKind").Exists() {
+			if r.Get("permissionDecision.decision").Str == "reject" {
 				t.deny(r.Get("message.content.0.tool_use_id").Str, at)
 			}
 		case "system":
@@ -72,7 +79,10 @@ func claudeReader(t *tally) func(gjson.Result) {
 				t.failed(r.Get("uuid").Str, f)
 			}
 		case "cost-state":
-			b := claudeBill(r, r.Get("totalCostUSD"))
+			b := claudeBill(r.Get("modelUsage"))
+			if r.Get("hasUnknownModelCost").Bool() {
+				b.usd = 0
+			}
 			if !ours {
 				earlier = b
 				return
@@ -95,7 +105,9 @@ func claudeAssistant(r gjson.Result, t *tally, at time.Time) {
 	if model == "<synthetic>" {
 		if code := r.Get("error").Str; code != "" {
 			status := cmp.Or(r.Get("apiErrorStatus").Int(), r.Get("api_error_status").Int())
-			t.failed(r.Get("uuid").Str, failure(at, status, m.Get("content.0.text").Str+" "+code))
+			f := failure(at, status, m.Get("content.0.text").Str+" "+code)
+			f.ResetAt = cmp.Or(unixTime(r.Get("quotaLimits.resetsAt").Int()), f.ResetAt)
+			t.failed(r.Get("uuid").Str, f)
 		}
 		return
 	}
@@ -109,17 +121,24 @@ func claudeAssistant(r gjson.Result, t *tally, at time.Time) {
 	}
 }
 
-func claudeBill(r, usd gjson.Result) bill {
-	b := bill{usd: usd.Float(), tokens: map[string]Tokens{}}
-	guessed := r.Get("hasUnknownModelCost").Bool()
-	for model, u := range r.Get("modelUsage").Map() {
+// claudeSpent is the part of a result that is new: its totals include what a resumed session spent before.
+func claudeSpent(result gjson.Result) bill {
+	if spent := result.Get("model_usage_since_last_result"); spent.Exists() {
+		return claudeBill(spent)
+	}
+	return claudeBill(result.Get("modelUsage"))
+}
+
+func claudeBill(byModel gjson.Result) bill {
+	b, guessed := bill{tokens: map[string]Tokens{}}, false
+	for model, u := range byModel.Map() {
+		b.usd += u.Get("costUSD").Float()
 		b.tokens[strings.Clone(model)] = Tokens{
 			Input: u.Get("inputTokens").Int(), Output: u.Get("outputTokens").Int(),
 			CacheRead: u.Get("cacheReadInputTokens").Int(), CacheWrite: u.Get("cacheCreationInputTokens").Int(),
 		}.max(Tokens{})
 		guessed = guessed || u.Get("costBasis").Str == "unknown"
 	}
-	// claude charges a model that it does not know at another's price.
 	if guessed {
 		b.usd = 0
 	}
@@ -134,8 +153,14 @@ func claudeStream(r gjson.Result, t *tally, at time.Time) string {
 	case "user":
 		return ""
 	case "system":
-		if r.Get("subtype").Str == "api_retry" {
-			t.failed(r.Get("uuid").Str, failure(at, r.Get("error_status").Int(), r.Get("error").Str))
+		switch r.Get("subtype").Str {
+		case "api_retry":
+			// Without a status, only the transcript says what went wrong.
+			if status := r.Get("error_status").Int(); status != 0 {
+				t.failed(r.Get("uuid").Str, failure(at, status, r.Get("error").Str))
+			}
+		case "permission_denied":
+			t.deny(r.Get("tool_use_id").Str, at)
 		}
 	case "rate_limit_event":
 		if info := r.Get("rate_limit_info"); info.Get("status").Str == "rejected" {
@@ -145,7 +170,9 @@ func claudeStream(r gjson.Result, t *tally, at time.Time) string {
 		for _, id := range r.Get("permission_denials.#.tool_use_id").Array() {
 			t.deny(id.Str, at)
 		}
-		t.billed("", claudeBill(r, r.Get("total_cost_usd")))
+		if b := claudeSpent(r); len(b.tokens) > 0 {
+			t.billed(r.Get("uuid").Str, b)
+		}
 	}
 	return r.Get("session_id").Str
 }
@@ -194,7 +221,7 @@ func claudeResult(r gjson.Result) string {
 		return errorLine(cmp.Or(r.Get("result").Str, r.Get("errors.0").Str, r.Get("subtype").Str))
 	}
 	facts := []string{"done", fmt.Sprintf("turns: %d", r.Get("num_turns").Int())}
-	if usd := claudeBill(r, r.Get("total_cost_usd")).usd; usd > 0 {
+	if usd := claudeSpent(r).usd; usd > 0 {
 		facts = append(facts, fmt.Sprintf("cost: $%.4f", usd))
 	}
 	if n := r.Get("permission_denials.#").Int(); n > 0 {

@@ -57,7 +57,7 @@ func codexReader(t *tally) func(gjson.Result) {
 		case "event_msg":
 			if e := p.Get("error"); kind == "task_complete" && e.IsObject() {
 				info := e.Get("codex_error_info")
-				t.failed(p.Get("turn_id").Str, failure(at, info.Get("*.http_status_code").Int(), e.Get("message").Str+" "+info.Str))
+				t.failed(p.Get("turn_id").Str, codexFailure(t, at, info.Get("*.http_status_code").Int(), e.Get("message").Str+" "+info.Str))
 			}
 			for _, window := range []string{"rate_limits.primary", "rate_limits.secondary"} {
 				if kind == "token_count" && t.counts(at) && p.Get(window+".used_percent").Float() >= 100 {
@@ -68,10 +68,29 @@ func codexReader(t *tally) func(gjson.Result) {
 	}
 }
 
-// codexRefused recognises what codex tells the model of a call that it would not run.
+// codexFailure reads "try again at 4:06 PM.", which on another day is "Jan 3rd, 2027 4:06 PM.".
+func codexFailure(t *tally, at time.Time, status int64, message string) Failure {
+	f := failure(at, status, message)
+	_, moment, _ := strings.Cut(message, "ry again at ")
+	moment, _, _ = strings.Cut(moment, ".")
+	moment = strings.NewReplacer("st,", ",", "nd,", ",", "rd,", ",", "th,", ",").Replace(moment)
+	if !strings.Contains(moment, ",") {
+		moment = at.In(t.zone).Format("Jan 2, 2006 ") + moment
+	}
+	if reset, err := time.ParseInLocation("Jan 2, 2006 3:04 PM", moment, t.zone); err == nil {
+		f.ResetAt = reset.Add(time.Minute) // its seconds were cut off
+	}
+	return f
+}
+
+// codexRefused recognises a call that codex would not run, or that its sandbox made fail.
 func codexRefused(output string) bool {
+	head, body, _ := strings.Cut(output, "\nOutput:\n")
+	if strings.Contains(head, "exited with code") {
+		return !strings.Contains(head, "exited with code 0") && mentions(body, "Read-only file system", "Operation not permitted")
+	}
 	first, _, _ := strings.Cut(output, "\n")
-	return strings.Contains(first, "rejected") || strings.Contains(first, "reject command")
+	return mentions(first, "Rejected(", "patch rejected", "rejected by user")
 }
 
 // codexTokens separates the cached tokens, which codex counts as input too.
@@ -87,7 +106,7 @@ func codexStream(r gjson.Result, t *tally, at time.Time) string {
 	case "thread.started":
 		return r.Get("thread_id").Str
 	case "error":
-		t.failed(strconv.Itoa(len(t.failures)), failure(at, 0, r.Get("message").Str))
+		t.failed(strconv.Itoa(len(t.failures)), codexFailure(t, at, 0, r.Get("message").Str))
 	case "item.started", "item.completed":
 		if r.Get("item.type").Str != "error" {
 			t.reached(at)

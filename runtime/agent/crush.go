@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -33,7 +32,7 @@ func crushData(p place) string {
 		return dir
 	}
 	for dir := p.workdir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, ".crush")); err == nil {
+		if exists(filepath.Join(dir, ".crush")) {
 			return filepath.Join(dir, ".crush")
 		}
 	}
@@ -43,7 +42,7 @@ func crushData(p place) string {
 func crushRow(r row, t *tally) {
 	if cost := r.data.Get("cost"); cost.Exists() {
 		// How much of a resumed session's cost is new cannot be told.
-		var b bill
+		b := bill{running: true}
 		if t.counts(r.made) {
 			b.usd = cost.Float()
 		}

@@ -37,9 +37,7 @@ func failure(at time.Time, status int64, message string) Failure {
 }
 
 func classify(status int64, message string) Class {
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(message, p) })
-	}
+	says := func(phrases ...string) bool { return mentions(message, phrases...) }
 	switch {
 	case status == http.StatusUnauthorized:
 		return Auth
@@ -61,6 +59,10 @@ func classify(status int64, message string) Class {
 		return Transport
 	}
 	return Other
+}
+
+func mentions(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
 }
 
 // wait finds the delay in messages such as "try again in 1m30s" and "in ~45 min".

@@ -1,18 +1,50 @@
 package agent
 
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
 // omp is a fork of pi, and has kept its transcripts.
 var _ = register(Adapter{
 	Kind: "omp", Executable: "omp", Cost: CostLive,
-	flags: piFlags,
-	root:  func(p place) string { return piRoot(p, p.dir("PI_CODING_AGENT_DIR", ".omp/agent")) },
+	flags:   piFlags,
+	workdir: ompWorkdir,
+	root:    func(p place) string { return piRoot(p, ompAgentDir(p)) },
 	files: &fileFormat{
+		// Under home or the temporary directory, omp names only the rest of the path.
 		holds: func(s *Subject, dir string) bool {
-			if rest, ok := within(s.Home, s.Workdir); ok {
-				return dir == "-"+piSlug(rest)
-			}
-			return dir == piDirectory(s.Workdir)
+			rest := strings.TrimPrefix(strings.TrimPrefix(dir, "-tmp"), "-")
+			return dir == piDirectory(s.Workdir) || strings.HasSuffix(piSlug(s.Workdir), rest)
 		},
 		identify: piIdentify,
 		reader:   piReader,
 	},
 })
+
+// ompWorkdir follows omp out of home, which is a resident's default workdir.
+func ompWorkdir(p place) string {
+	if dir := p.flag("--cwd"); dir != "" || p.workdir != resolve(p.home()) || slices.Contains(p.args, "--allow-home") {
+		return dir
+	}
+	if dir := filepath.Join(p.home(), "tmp"); exists(dir) {
+		return dir
+	}
+	return "/tmp"
+}
+
+func ompAgentDir(p place) string {
+	profile := cmp.Or(p.flag("--profile"), p.getenv("OMP_PROFILE"), p.getenv("PI_PROFILE"))
+	if profile != "" && profile != "default" {
+		profile = filepath.Join("profiles", profile)
+	} else if profile = ""; p.getenv("PI_CODING_AGENT_DIR") != "" {
+		return p.getenv("PI_CODING_AGENT_DIR")
+	}
+	// omp uses XDG's place only once the user has moved its data there.
+	if data := p.getenv("XDG_DATA_HOME"); data != "" && exists(filepath.Join(data, "omp", profile)) {
+		return filepath.Join(data, "omp", profile)
+	}
+	return filepath.Join(p.home(), cmp.Or(p.getenv("PI_CONFIG_DIR"), ".omp"), profile, "agent")
+}

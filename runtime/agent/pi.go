@@ -51,12 +51,16 @@ func piIdentify(r gjson.Result) (session, bool) {
 func piReader(t *tally) func(gjson.Result) {
 	return func(r gjson.Result) {
 		m := r.Get("message")
-		if m.Get("role").Str != "assistant" {
-			return
-		}
 		// A record's own id is unique only in its file.
 		stamp := r.Get("timestamp")
 		id, at := r.Get("id").Str+stamp.Str, stamp.Time()
+		// Only omp asks before it runs a tool.
+		if m.Get("isError").Bool() && mentions(m.Get("content.0.text").Str, "requires approval but", "denied by user", "blocked by user policy") {
+			t.deny(id, at)
+		}
+		if m.Get("role").Str != "assistant" {
+			return
+		}
 		u := m.Get("usage")
 		c := call{model: m.Get("model").Str, usd: u.Get("cost.total").Float(), tokens: Tokens{
 			Input: u.Get("input").Int(), Output: u.Get("output").Int(), CacheRead: u.Get("cacheRead").Int(), CacheWrite: u.Get("cacheWrite").Int(),

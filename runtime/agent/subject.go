@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +16,8 @@ import (
 type Subject struct {
 	Kind    schema.Kind `json:"kind"`
 	Workdir string      `json:"workdir"`
-	Home    string      `json:"home,omitempty"`
+	// Zone is the process's TZ, in which a CLI tells the time of day.
+	Zone string `json:"zone,omitempty"`
 	// Root is the directory or database that holds the CLI's transcripts.
 	Root    string    `json:"root"`
 	Started time.Time `json:"started"`
@@ -23,17 +25,35 @@ type Subject struct {
 	Stream string `json:"stream,omitempty"`
 	// Single says that the process begins one session and continues no older one.
 	Single bool `json:"single,omitempty"`
+	// Claims is the latest Totals.Claims.
+	Claims Claims `json:"claims,omitzero"`
+}
+
+// Claims is what a new controller could not work out again: that some sessions
+// in a process's directory were those of other processes, which have ended since.
+type Claims struct {
+	// Of the sessions begun up to Until, only those in Own are the process's.
+	Until time.Time `json:"until"`
+	Own   []string  `json:"own,omitempty"`
+}
+
+// Equal reports whether c and other say the same.
+func (c Claims) Equal(other Claims) bool {
+	return c.Until.Equal(other.Until) && slices.Equal(c.Own, other.Own)
 }
 
 // Locate describes the process that h is about to start in workdir with env.
 func Locate(h *schema.Harness, workdir string, env []string, stream string, started time.Time) Subject {
 	p := place{workdir: resolve(workdir), env: env, args: slices.Concat(h.Argv, h.Args, h.AgentArgs)}
 	s := Subject{
-		Kind: h.Observed(), Workdir: p.workdir, Home: resolve(p.home()), Started: started.Round(0), Stream: stream,
+		Kind: h.Observed(), Workdir: p.workdir, Zone: p.getenv("TZ"), Started: started.Round(0), Stream: stream,
 		Single: h.Kind.IsAgent() && h.HasPrompt() && !slices.ContainsFunc(h.AgentArgs, resumes),
 	}
 	if a, ok := For(s.Kind); ok {
 		s.Root = p.path(a.root(p))
+		if a.workdir != nil {
+			s.Workdir = resolve(p.path(a.workdir(p)))
+		}
 	}
 	return s
 }
@@ -89,6 +109,11 @@ func (p place) path(path string) string {
 		return filepath.Join(p.workdir, path)
 	}
 	return filepath.Clean(path)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // resolve follows the links in as much of path as exists.

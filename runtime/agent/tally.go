@@ -26,12 +26,16 @@ type bill struct {
 	// usd is zero when the CLI knew no price.
 	usd    float64
 	tokens map[string]Tokens
+	// running says that the CLI keeps it up to date. Any other is void once a call follows it.
+	running bool
 }
 
 // tally collects what happened from a moment on. Everything is noted by its id,
 // so that reading a record twice counts it once.
 type tally struct {
-	since         time.Time
+	since time.Time
+	// zone is the one in which the CLI tells the time.
+	zone          *time.Location
 	calls         map[key]call
 	failures      map[key]Class
 	tools, denied map[key]struct{}
@@ -46,7 +50,7 @@ type tally struct {
 
 func newTally(since time.Time) *tally {
 	return &tally{
-		since: since, calls: map[key]call{}, failures: map[key]Class{},
+		since: since, zone: time.Local, calls: map[key]call{}, failures: map[key]Class{},
 		tools: map[key]struct{}{}, denied: map[key]struct{}{}, bills: map[key]bill{},
 	}
 }
@@ -123,11 +127,11 @@ func (t *tally) totals() Totals {
 		add(c.usd)
 	}
 	if len(t.bills) > 0 {
-		nanos, priced = 0, !t.lastSuccess.After(t.billedTo)
+		nanos, priced = 0, true
 		var billed map[string]Tokens
 		for _, b := range t.bills {
 			add(b.usd)
-			priced = priced && b.usd > 0
+			priced = priced && b.usd > 0 && (b.running || !t.lastSuccess.After(t.billedTo))
 			for model, used := range b.tokens {
 				put(&billed, model, billed[model].plus(used))
 			}

@@ -40,6 +40,8 @@ type Totals struct {
 	LastSuccess, LastActivity time.Time
 	// Failing is set while the latest model call is a failed one.
 	Failing *Failure
+	// Claims is to be kept in the Subject whenever it changes.
+	Claims Claims
 }
 
 // Stats counts what the observer had to leave out.

@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -79,6 +78,9 @@ func newWatch(o *Observer, token string, s Subject, a *Adapter) *watch {
 		w.store, w.Started = &files{watch: w, format: a.files, logs: map[string]*logFile{}}, s.Started.Truncate(time.Millisecond)
 	}
 	w.recorded, w.streamed = newTally(w.Started), newTally(time.Time{})
+	if zone, err := time.LoadLocation(strings.TrimPrefix(s.Zone, ":")); err == nil && s.Zone != "" {
+		w.recorded.zone, w.streamed.zone = zone, zone
+	}
 	if s.Stream != "" && a.stream != nil {
 		w.stream = &tail{path: resolve(s.Stream), checked: true}
 	}
@@ -135,10 +137,10 @@ func (w *watch) follow(dir string) {
 	if w.final {
 		return
 	}
-	if _, err := os.Stat(dir); err != nil && dir != filepath.Dir(dir) {
+	if !exists(dir) && dir != filepath.Dir(dir) {
 		w.follow(filepath.Dir(dir))
 		// It may have appeared before the one above was followed.
-		if _, err := os.Stat(dir); err != nil {
+		if !exists(dir) {
 			return
 		}
 	}
@@ -175,6 +177,7 @@ func (w *watch) totals() Totals {
 	t := combine(w.recorded, w.streamed)
 	t.Transcript, t.LastActivity = w.transcript, w.lastActivity
 	t.Sessions = max(w.ownSessions(), len(w.ids))
+	t.Claims = w.claims()
 	return t
 }
 
