@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/segmentio/encoding/json" // four times as quick to decode a long list
 
 	"harness/status"
 )
@@ -48,8 +49,13 @@ func NewClient(socket string) *Client {
 	return c
 }
 
-// Socket is the path that the client dials.
-func (c *Client) Socket() string { return c.socket }
+// CheckSocket refuses a path that the system would only call an invalid argument.
+func CheckSocket(path string) error {
+	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
+		return fmt.Errorf("%s is too long for a socket, whose path may have %d bytes; name another with --socket or HARNESS_SOCKET", path, limit)
+	}
+	return nil
+}
 
 func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", c.socket)
@@ -97,8 +103,8 @@ func (c *Client) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %w", ErrHungUp, err)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return ErrNoDaemon
-	case errors.Is(err, syscall.EINVAL):
-		return fmt.Errorf("the path %s is too long for a socket; name a shorter one with --socket or HARNESS_SOCKET", c.socket)
+	case CheckSocket(c.socket) != nil:
+		return CheckSocket(c.socket)
 	}
 	return fmt.Errorf("cannot reach the daemon at %s: %w", c.socket, op.Err)
 }

@@ -28,6 +28,9 @@ It stays in the foreground and logs to standard error. With --detach it goes to 
 background, logs to daemon.log in the state directory, and this command returns once it answers.`,
 		Example: "  harness daemon --detach\n  harness daemon status",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := api.CheckSocket(a.places.Socket); err != nil {
+				return err
+			}
 			if !detach {
 				return daemon.Run(a.places)
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -108,14 +109,14 @@ func (p *Printer) encode(v any, indent string) error {
 	return err
 }
 
-// escapeControls escapes DEL and the C1 codes, which JSON allows bare and some terminals obey.
+// escapeControls escapes DEL, the C1 codes and those that reorder text, which JSON allows bare and terminals obey.
 func escapeControls(doc []byte) []byte {
-	if bytes.IndexByte(doc, 0x7f) < 0 && bytes.IndexByte(doc, 0xc2) < 0 {
+	if !slices.ContainsFunc(doc, func(b byte) bool { return b > '~' }) {
 		return doc
 	}
 	var out bytes.Buffer
 	for _, r := range string(doc) {
-		if r != '\n' && unicode.IsControl(r) {
+		if r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
 			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
