@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tokenVariable marks every process with its token, by which EndLeftovers knows it and its descendants.
+// tokenVariable marks every process with its token, by which the next keeper knows it and its descendants.
 const tokenVariable = "HARNESS_PROCESS"
 
 // Exit is how a process ended.
@@ -41,6 +41,9 @@ type child struct {
 	waiting []uint64
 	process
 	pipes bool
+	grace time.Duration
+	// slot is its place in the roster.
+	slot int64
 
 	parked bool
 	state  []byte
@@ -117,7 +120,8 @@ func (k *keeper) spawn(m *message) {
 		k.reply(m.ID, c.describe(), nil)
 		return
 	}
-	c := &child{token: m.Token, blob: m.Blob, pipes: m.Exec.Pipes, waiting: []uint64{m.ID}}
+	c := &child{token: m.Token, blob: m.Blob, pipes: m.Exec.Pipes, grace: m.Exec.Grace, slot: k.roster.take(), waiting: []uint64{m.ID}}
+	k.roster.enrol(c)
 	k.children[c.token] = c
 	k.spawning++
 	go func() {
@@ -137,8 +141,10 @@ func (k *keeper) spawned(c *child, p process, err error) {
 	}
 	c.waiting = nil
 	if err != nil {
+		k.roster.strike(c)
 		delete(k.children, c.token)
 	} else {
+		k.roster.enrol(c)
 		k.running[p.identity.PID] = c
 		if status, ok := k.early[p.identity.PID]; ok {
 			delete(k.early, p.identity.PID)
@@ -210,8 +216,7 @@ func (k *keeper) fork(m *message) (p process, err error) {
 	if err != nil {
 		return p, &os.PathError{Op: "exec", Path: string(m.Exec.Path), Err: err}
 	}
-	e, _ := lookUp(pid) // one that has gone already needs no start time
-	p.identity = Identity{PID: pid, Start: e.start, Boot: bootID()}
+	p.identity = identify(pid)
 	return p, nil
 }
 
@@ -232,6 +237,7 @@ func (k *keeper) exited(c *child, status syscall.WaitStatus) {
 
 func (k *keeper) finish(c *child) {
 	c.over = true
+	k.roster.strike(c)
 	if k.controller != nil && k.controller.listed {
 		k.send(&message{Op: opExit, Token: c.token, Exit: c.exit})
 	}

@@ -36,6 +36,8 @@ type Command struct {
 	Stdin []byte
 	// Pipes gives it pipes for stdout and stderr, and no terminal.
 	Pipes bool
+	// Grace is its time from SIGTERM to SIGKILL when there is no controller to stop it.
+	Grace time.Duration
 	// Blob is kept for later controllers.
 	Blob []byte
 }
@@ -213,7 +215,7 @@ func (c *Client) Resume() error { return c.do(&message{Op: opResume}) }
 func (c *Client) Spawn(cmd Command) (Process, error) {
 	reply, err := c.call(&message{Op: opSpawn, Token: cmd.Token, Blob: cmd.Blob, body: cmd.Stdin, Exec: execution{
 		Path: text(cmd.Path), Dir: text(cmd.Dir), Argv: convert[text](cmd.Argv), Env: convert[text](cmd.Env),
-		Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil,
+		Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil, Grace: cmd.Grace,
 	}})
 	if err != nil {
 		return Process{}, err

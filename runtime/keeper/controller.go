@@ -19,8 +19,6 @@ const (
 	maxDelayAfterKill = 100 * time.Millisecond
 	// maxFailures is how many controllers may fail in a row before a start or a stop goes on without them.
 	maxFailures = 3
-	// lastGrace is the grace of processes that no controller is left to stop.
-	lastGrace = 10 * time.Second
 )
 
 // succession is the line of controllers.
@@ -218,13 +216,10 @@ func (k *keeper) ended(c *controller) {
 // end leaves nothing running behind the keeper.
 func (k *keeper) end(failure error) {
 	k.ending, k.failure = true, failure
-	stopAll := func(sig syscall.Signal) {
-		for _, c := range k.children {
-			k.stop(c, sig)
-		}
+	for _, c := range k.children {
+		k.stop(c, syscall.SIGTERM)
+		k.after(c.grace, func() { k.stop(c, syscall.SIGKILL) })
 	}
-	stopAll(syscall.SIGTERM)
-	k.after(lastGrace, func() { stopAll(syscall.SIGKILL) })
 }
 
 func describe(status syscall.WaitStatus) string {

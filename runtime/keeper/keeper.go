@@ -7,6 +7,7 @@
 package keeper
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -31,7 +32,9 @@ type Options struct {
 	Executable string
 	Args       []string
 	Version    string
-	Log        logr.Logger
+	// Roster is the file in which processes are noted, so that the next keeper can end them if this one is killed.
+	Roster string
+	Log    logr.Logger
 }
 
 // keeper's fields belong to the goroutine that runs loop. Others post to events.
@@ -40,6 +43,7 @@ type keeper struct {
 	startedAt time.Time
 	events    chan func()
 	null      *os.File
+	roster    *roster
 
 	succession
 	listeners map[string]*listener
@@ -53,10 +57,15 @@ type keeper struct {
 	stops
 }
 
-// Run is the keeper. It returns once a controller has called Shutdown and
+// Run is the keeper. It first ends what an earlier one left running. It returns once a controller has called Shutdown and
 // exited, or with an error if the first controller cannot start. It takes over
 // the process's signals and reaps all of its children.
 func Run(o Options) error {
+	exits, signals := make(chan os.Signal, 1), make(chan os.Signal, 8)
+	signal.Notify(exits, syscall.SIGCHLD)
+	// Exec resets a signal that is caught, whereas one that we were started ignoring would stay ignored in every child.
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE,
+		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT)
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(50)
 	if err := sealDescriptors(); err != nil {
@@ -77,19 +86,18 @@ func Run(o Options) error {
 	if k.proven, err = openBinary(o.Executable); err != nil {
 		return err
 	}
-	k.loop()
+	if k.roster, err = openRoster(cmp.Or(o.Roster, os.DevNull), o.Log); err != nil {
+		return fmt.Errorf("the roster of processes: %w", err)
+	}
+	defer k.roster.file.Close()
+	k.loop(exits, signals)
 	for name := range k.listeners {
 		k.unlisten(name)
 	}
 	return k.failure
 }
 
-func (k *keeper) loop() {
-	exits, signals := make(chan os.Signal, 1), make(chan os.Signal, 8)
-	signal.Notify(exits, syscall.SIGCHLD)
-	// Exec resets a signal that is caught, whereas one that we were started ignoring would stay ignored in every child.
-	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE,
-		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT)
+func (k *keeper) loop(exits, signals <-chan os.Signal) {
 	rest := time.AfterFunc(restAfter, debug.FreeOSMemory)
 	defer rest.Stop()
 

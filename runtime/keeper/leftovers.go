@@ -19,20 +19,24 @@ type Identity struct {
 	Boot  string `json:"boot"`
 }
 
-// Leftover is a process that was on record when a keeper was lost.
-type Leftover struct {
-	Token string
-	// Identity is zero if the crash came before it was saved.
-	Identity Identity
+func identify(pid int) Identity {
+	e, _ := lookUp(pid) // one that has gone already needs no start time
+	return Identity{PID: pid, Start: e.start, Boot: bootID()}
 }
 
-// EndLeftovers ends the trees of an earlier keeper, all at once: SIGTERM, and after grace SIGKILL.
+func (id Identity) runs() bool {
+	e, ok := lookUp(id.PID)
+	return ok && !e.zombie && e.start == id.Start && id.Boot == bootID()
+}
+
+// endLeftovers ends the trees of an earlier keeper, all at once: SIGTERM, and after the longest grace SIGKILL.
 // A process belongs to one by its identity, by the token in its environment, by
 // sharing a session that one of those started, or by descending from any of them.
-func EndLeftovers(leftovers []Leftover, grace time.Duration) error {
+func endLeftovers(leftovers []enrolment) error {
+	var grace time.Duration
 	h := hunt{tokens: map[string]bool{}, leaders: map[int]Identity{}, examined: map[Identity]bool{}}
 	for _, l := range leftovers {
-		h.tokens[l.Token] = true
+		h.tokens[l.Token], grace = true, max(grace, l.Grace)
 		if l.Identity.Boot == bootID() && l.Identity.PID > 0 {
 			h.leaders[l.Identity.PID] = l.Identity
 		}
@@ -73,7 +77,7 @@ func (h *hunt) search() error {
 		return err
 	}
 	// This daemon may itself have been started by a leftover.
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.pid == os.Getpid() || e.pid == os.Getppid() })
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.pid == os.Getpid() })
 	t, roots := tableOf(entries), h.found
 	sessions := map[int]bool{}
 	for _, e := range entries {

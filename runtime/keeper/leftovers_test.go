@@ -2,13 +2,17 @@ package keeper
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/go-logr/logr"
 )
 
 // session starts a script as an earlier keeper would have. It prints the pid of its one descendant, or its own.
@@ -19,7 +23,7 @@ func session(t *testing.T, script string, env ...string) (leader Identity, print
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	e, _ := lookUp(cmd.Process.Pid)
+	leader = identify(cmd.Process.Pid)
 	if _, err := fmt.Fscan(bufio.NewReader(out), &printed); err != nil {
 		t.Fatal(err)
 	}
@@ -30,15 +34,14 @@ func session(t *testing.T, script string, env ...string) (leader Identity, print
 		cmd.Process.Kill()
 		cmd.Wait()
 	})
-	return Identity{PID: e.pid, Start: e.start, Boot: bootID()}, printed, cmd
+	return leader, printed, cmd
 }
 
 func runs(pid int) bool {
-	e, ok := lookUp(pid)
-	return ok && !e.zombie
+	return identify(pid).runs()
 }
 
-func TestEndLeftoversEndsOursAndNoStranger(t *testing.T) {
+func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	const parent, leaver = "sleep 300 & echo $!; wait", "sleep 300 & echo $!"
 	unsaved, orphaned := rand.Text(), rand.Text()
 
@@ -54,18 +57,37 @@ func TestEndLeftoversEndsOursAndNoStranger(t *testing.T) {
 	gone, strangersOrphan, cmd := session(t, leaver, tokenVariable+"="+rand.Text())
 	cmd.Wait()
 
-	err := EndLeftovers([]Leftover{
-		{"a", known}, {Token: unsaved}, {orphaned, dead}, {"b", reused}, {"c", rebooted}, {"d", gone},
-	}, 20*time.Millisecond)
-	if err != nil {
-		t.Fatal(err)
+	struck, struckChild, _ := session(t, parent)
+
+	path := filepath.Join(t.TempDir(), "roster")
+	open := func() *roster {
+		r, err := openRoster(path, logr.Discard())
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { r.file.Close() })
+		return r
+	}
+	r := open()
+	tended, _, _ := session(t, parent)
+	r.enrol(&child{token: "its keeper lives", process: process{identity: tended}, slot: r.take()})
+	r.self = dead
+	for token, identity := range map[string]Identity{"a": known, unsaved: {}, orphaned: dead, "b": reused, "c": rebooted, "d": gone, "e": struck} {
+		c := &child{token: token, process: process{identity: identity}, grace: 20 * time.Millisecond, slot: r.take()}
+		if r.enrol(c); identity == struck {
+			r.strike(c)
+		}
+	}
+	open()
+	if data, _ := os.ReadFile(path); len(bytes.TrimSpace(data)) > 0 {
+		t.Errorf("the roster still holds %q", bytes.Fields(data))
 	}
 	for i, pid := range []int{known.PID, knownChild, marked.PID, markedChild, orphan} {
 		if runs(pid) {
 			t.Errorf("leftover %d survived", i)
 		}
 	}
-	for i, pid := range []int{reused.PID, reusedChild, rebooted.PID, rebootedChild, strangersOrphan} {
+	for i, pid := range []int{reused.PID, reusedChild, rebooted.PID, rebootedChild, strangersOrphan, struckChild, tended.PID} {
 		if !runs(pid) {
 			t.Errorf("stranger %d was ended", i)
 		}

@@ -77,12 +77,13 @@ type message struct {
 }
 
 type execution struct {
-	Path  text   `json:"path"`
-	Dir   text   `json:"dir"`
-	Argv  []text `json:"argv"`
-	Env   []text `json:"env"`
-	Pipes bool   `json:"pipes,omitempty"`
-	Stdin bool   `json:"stdin,omitempty"`
+	Path  text          `json:"path"`
+	Dir   text          `json:"dir"`
+	Argv  []text        `json:"argv"`
+	Env   []text        `json:"env"`
+	Pipes bool          `json:"pipes,omitempty"`
+	Stdin bool          `json:"stdin,omitempty"`
+	Grace time.Duration `json:"grace,omitempty"`
 }
 
 type socket struct {

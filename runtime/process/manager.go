@@ -30,6 +30,8 @@ type Spec struct {
 	// Pipes runs it without a terminal.
 	Pipes  bool
 	Output output.Config
+	// Grace is its time from SIGTERM to SIGKILL when there is no controller to stop it.
+	Grace time.Duration
 	// Note is the caller's, and comes back from Adopt.
 	Note []byte
 }
@@ -158,7 +160,8 @@ func (m *Manager) Start(s Spec) (keeper.Identity, error) {
 	}
 	b := blob{Version: blobVersion, Output: s.Output, Pipes: s.Pipes, Stdin: s.Stdin != nil}
 	kept, err := m.keeper.Spawn(keeper.Command{
-		Token: s.Token, Path: s.Path, Dir: s.Dir, Argv: s.Argv, Env: s.Env, Stdin: s.Stdin, Pipes: s.Pipes, Blob: b.with(s.Note),
+		Token: s.Token, Path: s.Path, Dir: s.Dir, Argv: s.Argv, Env: s.Env, Stdin: s.Stdin, Pipes: s.Pipes,
+		Grace: s.Grace, Blob: b.with(s.Note),
 	})
 	if err != nil {
 		m.forget(s.Token)

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	switch os.Getenv("ROLE") {
 	case "keeper":
 		os.Setenv("ROLE", "controller")
-		if err := keeper.Run(keeper.Options{Executable: os.Args[0], Args: os.Args[1:], Log: logr.Discard()}); err != nil {
+		if err := keeper.Run(keeper.Options{Executable: os.Args[0], Args: os.Args[1:], Roster: filepath.Join(os.Getenv("DIR"), "roster"), Log: logr.Discard()}); err != nil {
 			fmt.Println(err)
 			os.Exit(1)
 		}

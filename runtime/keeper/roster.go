@@ -1,0 +1,109 @@
+package keeper
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"time"
+
+	"github.com/go-logr/logr"
+)
+
+const (
+	rosterVersion = 1
+	slotSize      = 512
+	// slotsAhead is how many slots the file grows by, so that a full disk seldom leaves a process without one.
+	slotsAhead = 64
+)
+
+// roster is the file from which the next keeper learns what a killed one left
+// running: a line of JSON for each process, padded to a slot. Slots are written
+// in place, which a full disk allows, and never synced, because a loss of power
+// ends the processes too. It owes nothing to the store, which may be damaged.
+type roster struct {
+	file *os.File
+	log  logr.Logger
+	self Identity
+	size int64
+	free []int64
+}
+
+// enrolment is a line of the roster.
+type enrolment struct {
+	Version int      `json:"version"`
+	Token   string   `json:"token"`
+	Keeper  Identity `json:"keeper"`
+	// Identity is zero until the fork has returned.
+	Identity Identity      `json:"identity,omitzero"`
+	Grace    time.Duration `json:"grace"`
+}
+
+// openRoster ends the processes that the file names, and then starts it afresh.
+func openRoster(path string, log logr.Logger) (*roster, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(file)
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	var left []enrolment
+	for line := range bytes.Lines(data) {
+		var e enrolment
+		// In a copy of a live daemon's state, the processes still have their keeper.
+		if json.Unmarshal(line, &e) == nil && e.Version == rosterVersion && !e.Keeper.runs() {
+			left = append(left, e)
+		}
+	}
+	if len(left) > 0 {
+		log.Info("the last daemon did not stop cleanly; ending what it left running", "processes", len(left), "level", "warn")
+		if err := endLeftovers(left); err != nil {
+			file.Close()
+			return nil, err
+		}
+	}
+	r := &roster{file: file, log: log, self: identify(os.Getpid())}
+	r.grow(max(slotsAhead, (len(data)+slotSize-1)/slotSize))
+	return r, nil
+}
+
+func blankSlot() []byte { return append(bytes.Repeat([]byte{' '}, slotSize-1), '\n') }
+
+func (r *roster) grow(slots int) {
+	r.write(r.size, bytes.Repeat(blankSlot(), slots))
+	for i := slots - 1; i >= 0; i-- {
+		r.free = append(r.free, r.size+int64(i)*slotSize)
+	}
+	r.size += int64(slots) * slotSize
+}
+
+// take returns the offset of a free slot.
+func (r *roster) take() int64 {
+	if len(r.free) == 0 {
+		r.grow(slotsAhead)
+	}
+	slot := r.free[len(r.free)-1]
+	r.free = r.free[:len(r.free)-1]
+	return slot
+}
+
+func (r *roster) enrol(c *child) {
+	line, _ := json.Marshal(enrolment{rosterVersion, c.token, r.self, c.identity, c.grace}) // numbers and strings always encode
+	slot := blankSlot()
+	copy(slot[:slotSize-1], line)
+	r.write(c.slot, slot)
+}
+
+func (r *roster) strike(c *child) {
+	r.write(c.slot, blankSlot())
+	r.free = append(r.free, c.slot)
+}
+
+func (r *roster) write(offset int64, data []byte) {
+	if _, err := r.file.WriteAt(data, offset); err != nil {
+		r.log.Error(err, "cannot note a process; if the keeper is killed, it may be left running")
+	}
+}
