@@ -14,7 +14,8 @@ import (
 	"harness/spec/disk"
 )
 
-const defaultDropIns = "harness_d"
+// DefaultDropIns is the name of the drop-in directory beside the global file.
+const DefaultDropIns = "harness_d"
 
 var serverKey = key{Section: schema.SectionServer}
 
@@ -43,7 +44,7 @@ func (c *config) dirNamedIn(global tables) string {
 	if namesDir(global) {
 		return global[serverKey].server.HarnessD
 	}
-	return filepath.Join(c.global.dir, defaultDropIns)
+	return filepath.Join(c.global.dir, DefaultDropIns)
 }
 
 func namesDir(global tables) bool {

@@ -27,6 +27,18 @@ func FindProject(dir, global string) (string, error) {
 	}
 }
 
+// IsProject judges what a file that is no part of the configuration is meant
+// for. It is a project's if it says so, or if it is a harness.toml in a git
+// checkout and has only what a project may have.
+func IsProject(path string, content []byte) bool {
+	root, _ := Parse(path, content)
+	if root[string(schema.SectionProject)] != nil {
+		return true
+	}
+	delete(root, string(schema.SectionHarness))
+	return len(root) == 0 && filepath.Base(path) == ProjectFile && gitindex.WorkTree(path) != ""
+}
+
 // Project is a project's file in the form that the daemon is sent.
 type Project struct {
 	Name      string

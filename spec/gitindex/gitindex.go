@@ -47,7 +47,7 @@ func Read(paths []string, earlier Entries) (Index, error) {
 	}
 	trees := map[string][]string{}
 	for step := range entries {
-		if top := workTree(step); top != "" {
+		if top := WorkTree(step); top != "" {
 			trees[top] = append(trees[top], step)
 		}
 	}
@@ -60,8 +60,8 @@ func Read(paths []string, earlier Entries) (Index, error) {
 	return index, nil
 }
 
-// workTree returns the nearest directory above path that has a .git, or "".
-func workTree(path string) string {
+// WorkTree returns the nearest directory above path that has a .git, or "".
+func WorkTree(path string) string {
 	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
@@ -125,7 +125,7 @@ func (x Index) Brought(earlier Entries, accepted map[string][]byte) (bool, error
 			return true, nil
 		}
 		// With --path, line ends and filters are applied as `git add` applies them.
-		object, err := git(workTree(step), content, "hash-object", "--stdin", "--path", step)
+		object, err := git(WorkTree(step), content, "hash-object", "--stdin", "--path", step)
 		if err != nil || object != fields[1] {
 			return true, err
 		}
