@@ -22,6 +22,12 @@ func CheckName(name string) error {
 	return nil
 }
 
+// IsHarnessName reports whether name is NAME or PROJECT/NAME, and so is safe in a path.
+func IsHarnessName(name string) bool {
+	project, short, inProject := strings.Cut(name, "/")
+	return CheckName(project) == nil && (!inProject || CheckName(short) == nil)
+}
+
 // spelledWith reports whether s has only ASCII letters, digits and extra.
 func spelledWith(s, extra string) bool {
 	return !strings.ContainsFunc(s, func(c rune) bool {
@@ -68,12 +74,12 @@ func checkTrigger(trigger string) error {
 		return CheckName(name)
 	default:
 		return fmt.Errorf(`%q is not a trigger; %s`, trigger,
-			suggest(trigger, []string{manual, "webhook." + name, "channel." + name, "run." + name}, `write "webhook.NAME", "channel.NAME", "run.NAME" or "manual"`))
+			Suggest(trigger, []string{manual, "webhook." + name, "channel." + name, "run." + name}, `write "webhook.NAME", "channel.NAME", "run.NAME" or "manual"`))
 	}
 }
 
-// suggest returns a guess at what word was meant to be, or the other advice.
-func suggest(word string, candidates []string, otherwise string) string {
+// Suggest returns a guess at what word was meant to be, or the other advice.
+func Suggest(word string, candidates []string, otherwise string) string {
 	if near := hint.Nearest(word, candidates); near != "" && near != word {
 		return fmt.Sprintf("did you mean %q?", near)
 	}

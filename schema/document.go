@@ -96,11 +96,11 @@ func newFile(root Table, ctx *Context) *file {
 			cause = fmt.Sprintf("%s is global-only, and not allowed in %s; move it to the global file", s.header(), ctx.Origin)
 		case isTable && s == SectionProject:
 			cause = fmt.Sprintf("[project] is not allowed in %s; run `harness up` beside a project's harness.toml", ctx.Origin)
-		case homeOf(key) != "":
+		case !isTable && homeOf(key) != "":
 			cause = fmt.Sprintf("the key %q stands outside any table; it belongs under %s", key, homeOf(key))
 		default:
 			names := texts(allowed...)
-			cause = fmt.Sprintf("unknown %s %.80q; %s", choose(isTable, "table", "key"), key, suggest(key, names, "the tables are "+strings.Join(names, ", ")))
+			cause = fmt.Sprintf("unknown %s %.80q; %s", choose(isTable, "table", "key"), key, Suggest(key, names, "the tables are "+strings.Join(names, ", ")))
 		}
 		f.problems = append(f.problems, Problem{Message: cause, Key: []string{key}})
 	}

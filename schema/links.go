@@ -96,7 +96,7 @@ func (c Declared) missing(from Ref, key string, to Ref) Conflict {
 		}
 		slices.Sort(names)
 	}
-	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, suggest(to.Name, names, "declare it, or remove it from "+key))
+	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, Suggest(to.Name, names, "declare it, or remove it from "+key))
 }
 
 // resident checks that a name stands for a resident.

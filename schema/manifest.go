@@ -14,6 +14,9 @@ type Pin struct{ Stable, Name, SHA string }
 
 func (p Pin) String() string { return p.Stable + "/" + p.Name + "@" + p.SHA }
 
+// Dir returns the pin's folder in the store of installed packages.
+func (p Pin) Dir(store string) string { return filepath.Join(store, p.Stable, p.Name, p.SHA) }
+
 // ParsePin reads a pin. Each part of it is safe as the name of a directory.
 func ParsePin(source string) (Pin, error) {
 	var p Pin
@@ -105,7 +108,7 @@ func (d *decoder) inherit() {
 			d.table[key], d.inherited = v, append(d.inherited, key)
 		}
 	}
-	if !d.has("description") && p.Description != "" {
+	if !d.has("description") || d.table["description"] == "" {
 		d.table["description"] = p.Description
 	}
 }

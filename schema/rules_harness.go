@@ -116,7 +116,7 @@ func (d *decoder) checkNeeds(h *Harness) {
 }
 
 func (d *decoder) checkProcess(h *Harness) {
-	if h.Kind == Command && !d.has("argv") && d.sound("argv") {
+	if h.Kind == Command && !d.has("argv") && d.sound("argv", "args") {
 		d.fail("argv", `a command harness needs argv; add argv = ["program", "argument"]`)
 	}
 	if d.set("argv") {

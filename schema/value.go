@@ -81,7 +81,7 @@ func (k *Key) accept(s string) error {
 		if i := slices.IndexFunc(k.Enum, func(e string) bool { return strings.HasPrefix(e, s+"-") }); i >= 0 {
 			return fmt.Errorf("%s; did you mean %q?", cause, k.Enum[i])
 		}
-		return errors.New(cause + "; " + suggest(s, k.Enum, "choose one of them"))
+		return errors.New(cause + "; " + Suggest(s, k.Enum, "choose one of them"))
 	}
 	if k.check != nil {
 		return k.check(s)
