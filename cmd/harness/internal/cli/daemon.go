@@ -39,7 +39,7 @@ background, logs to daemon.log in the state directory, and this command returns 
 				return err
 			}
 			return a.show(d, func() {
-				a.out.Printf("The daemon is running (pid %d) with %s from %s.\n",
+				a.out.Printf("The daemon is running (pid %d).\nIt has %s from %s.\n",
 					d.KeeperPID, text.Count(d.Harnesses, "harness"), a.places.Short(d.Config))
 				a.configErrors(a.out, d.ConfigErrors)
 			})
@@ -139,7 +139,7 @@ func (a *app) restartDaemon(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("version %s did not start, so %s goes on running; see the daemon's log", version.String(), d.Version)
 	}
 	return a.show(d, func() {
-		a.out.Printf("Version %s has taken over (controller pid %d). Every process kept running.\n", d.Version, d.ControllerPID)
+		a.out.Printf("Version %s has taken over. Every process kept running.\n", d.Version)
 		a.configErrors(a.out, d.ConfigErrors)
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
+	"harness/schema"
 	"harness/status"
 )
 
@@ -81,7 +82,9 @@ func moment(t, now time.Time) string {
 
 func (a *app) overview(d *api.Description, now time.Time) *text.Table {
 	f := newFacts()
-	f.add("Note", note(&d.Harness))
+	if !slices.ContainsFunc(d.Conditions, func(c status.Condition) bool { return c.Message == d.Note }) {
+		f.add("Note", note(&d.Harness))
+	}
 	f.plain("Description", d.Description)
 	f.plain("Kind", string(d.Kind))
 	f.plain("File", a.places.Short(d.File))
@@ -116,7 +119,7 @@ func lastExit(e *status.Exit, now time.Time) string {
 	if how == "" && e.Code != nil {
 		how = fmt.Sprintf("code %d", *e.Code)
 	}
-	return how + ", " + text.Relative(e.At, now)
+	return text.Relative(e.At, now) + ": " + how
 }
 
 func usageWords(u *status.Usage) string {
@@ -152,6 +155,14 @@ func conditionTable(conditions []status.Condition) *text.Table {
 // definitionTable has the kind, then the keys that were set, then the defaults.
 func (a *app) definitionTable(d *api.Description) *text.Table {
 	const byDefault = "default"
+	if d.Kind == schema.Command && len(d.Definition) > 0 {
+		// What a command is handed and whether it is observed are worth saying even when the answer is no.
+		for _, key := range []string{"prompt_delivery", "transcripts"} {
+			if d.Definition[key] == nil {
+				d.Definition[key], d.Origins[key] = nil, byDefault
+			}
+		}
+	}
 	rank := func(key string) int {
 		switch {
 		case key == "harness":
@@ -180,7 +191,11 @@ func (a *app) definitionTable(d *api.Description) *text.Table {
 func historyTable(history []status.Transition, now time.Time) *text.Table {
 	t := &text.Table{Columns: []text.Column{{}, {}, {}, {Wrap: true}}}
 	for _, h := range history {
-		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(string(h.Reason)), text.Plain.Of(h.Message))
+		reason := string(h.Reason)
+		if reason == string(h.State) {
+			reason = ""
+		}
+		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(reason), text.Plain.Of(h.Message))
 	}
 	return t
 }

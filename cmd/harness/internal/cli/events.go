@@ -28,6 +28,7 @@ The feed has no history, and misses what happens during a daemon restart.
 				names[i] = a.resolve(cmd.Context(), name)
 			}
 			notice := "Following changes; Ctrl-C ends it."
+			said := map[string]string{}
 			subscribed := func() error {
 				a.errs.Printf("%v\n", text.Dim.Of(notice))
 				notice = "Reconnected; changes in between are not shown."
@@ -38,13 +39,31 @@ The feed has no history, and misses what happens during a daemon restart.
 				case len(names) > 0 && !slices.Contains(names, c.Harness):
 				case a.json:
 					return a.out.JSONLine(c)
-				default:
+				case isNews(c, said):
 					a.printChange(c)
 				}
 				return a.out.Err
 			})
 		},
 	}
+}
+
+// isNews is false for a change of status that would read as the one before did.
+// The comings and goings of a job are told by its runs.
+func isNews(c status.Change, said map[string]string) bool {
+	if c.Kind == status.HarnessRemoved {
+		delete(said, c.Harness)
+	}
+	if c.Status == nil || c.Run != nil {
+		return true
+	}
+	gist := "job: " + c.Status.Note
+	if !c.Status.Job {
+		gist = string(c.Status.State) + aside(c.Status)
+	}
+	news := said[c.Harness] != gist
+	said[c.Harness] = gist
+	return news
 }
 
 func (a *app) printChange(c status.Change) {

@@ -71,7 +71,7 @@ func (a *app) printList(p *text.Printer, l listing) {
 		{Title: "NAME"}, {Title: "KIND", Optional: 7}, {Title: "STATE"}, {Title: "FOR", Optional: 3},
 		{Title: "PID", Right: true, Optional: 6}, {Title: "RESTARTS", Right: true, Optional: 4},
 		{Title: "LAST RUN", Optional: 1}, {Title: "NEXT RUN", Optional: 2}, {Title: "QUEUED", Right: true},
-		{Title: "TODAY", Right: true, Optional: 5}, {Title: "NOTE", Wrap: true},
+		{Title: "TODAY", Right: true, Optional: 5}, {Title: "NOTE", Wrap: true, Below: true},
 	}}
 	now, plain := time.Now(), text.Plain.Of
 	for i := range l.harnesses {

@@ -124,6 +124,9 @@ func aside(h *status.Harness) string {
 	if h.PID != 0 {
 		s = ", pid " + strconv.Itoa(h.PID)
 	}
+	if h.Queued > 0 {
+		s += ", " + strconv.Itoa(h.Queued) + " queued"
+	}
 	if h.Note != "" {
 		s += " (" + h.Note + ")"
 	}

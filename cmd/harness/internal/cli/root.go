@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -82,7 +81,7 @@ func Commands() *cobra.Command { return new(app).root() }
 func (a *app) complain(err error) {
 	first, rest, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 	if errors.Is(err, api.ErrNoDaemon) {
-		rest = "Start it with `harness daemon --detach`, or at every login with `harness service install`."
+		rest = "Start it with `harness daemon --detach`, or for good: `harness service install`."
 	}
 	a.errs.Printf("%v %s\n", text.Bad.Of("harness:"), first)
 	a.errs.Lines("", rest)
@@ -111,17 +110,6 @@ func (a *app) locate() (err error) {
 		a.client = api.NewClient(a.places.ClientSocket())
 	}
 	return err
-}
-
-// groups orders the commands in help.
-var groups = []struct {
-	title string
-	names []string
-}{
-	{"See what is going on:", []string{"list", "describe", "logs", "attach", "runs", "usage", "triggers", "events", "dashboard"}},
-	{"Steer it:", []string{"start", "stop", "restart", "trigger", "retry", "pause", "resume", "run", "rm"}},
-	{"Configure it:", []string{"check", "diff", "render", "reload", "config", "up", "down", "profiles", "use-profile", "package"}},
-	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version", "help"}},
 }
 
 func (a *app) root() *cobra.Command {
@@ -153,24 +141,8 @@ With no command, harness opens the dashboard.`,
 	if dashboard := built["dashboard"]; dashboard != nil {
 		root.RunE = dashboard.RunE
 	}
-	cobra.EnableCommandSorting = false
-	for _, group := range groups {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
-		if slices.Contains(group.names, "help") {
-			root.SetHelpCommandGroupID(group.title)
-			root.SetCompletionCommandGroupID(group.title)
-		}
-		for _, name := range group.names {
-			if cmd := built[name]; cmd != nil {
-				cmd.GroupID = group.title
-				root.AddCommand(cmd)
-				delete(built, name)
-			}
-		}
-	}
-	for _, cmd := range built {
-		root.AddCommand(cmd)
-	}
+	arrange(root, built)
+	a.fitHelp(root)
 	a.prepare(root)
 	return root
 }

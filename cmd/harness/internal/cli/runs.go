@@ -84,7 +84,7 @@ func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
 		{Title: "HARNESS"}, {Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2},
 		{Title: "WHEN"}, {Title: "TOOK", Right: true, Optional: 1},
 		{Title: "CALLS", Right: true, Optional: 5}, {Title: "TOOLS", Right: true, Optional: 6},
-		{Title: "TOKENS", Right: true, Optional: 4}, {Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true},
+		{Title: "TOKENS", Right: true, Optional: 4}, {Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true, Below: true},
 	}}
 	plain := text.Plain.Of
 	for i := range runs {

@@ -41,7 +41,7 @@ func triggerCommand(a *app) *cobra.Command {
 With --wait, the run's output is shown and the exit code is the run's: 124 if it
 timed out and 75 if it was skipped. Ctrl-C ends the wait, not the run.`,
 		Example: `  harness trigger nightly --wait
-  harness trigger review --event ~/.local/state/harness/jobs/review/12.event.json`,
+  harness trigger review --event 12.event.json`,
 		Args:              needs("NAME"),
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {

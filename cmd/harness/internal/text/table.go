@@ -21,6 +21,8 @@ type Column struct {
 	Optional int
 	// Wrap continues a long cell on further lines instead of cutting it. It is for the last column.
 	Wrap bool
+	// Below, with Wrap, moves a long cell under its row, so that it crowds out no other column.
+	Below bool
 }
 
 // Table collects rows, to be printed aligned. With no titles it has no header.
@@ -87,8 +89,8 @@ func (t *Table) widths() []int {
 	return widths
 }
 
-// fit gives up, in this order: the length of a wrapping column down to half of
-// room, optional columns, and the length of whichever column is widest.
+// fit gives up, in this order: some of a wrapping column's width, optional
+// columns, and the width of whichever column is widest.
 func (t *Table) fit(widths []int, room int) {
 	excess := func() int {
 		total := -gap
@@ -101,7 +103,9 @@ func (t *Table) fit(widths []int, room int) {
 	}
 	last := len(widths) - 1
 	wanted := widths[last]
-	if t.Columns[last].Wrap {
+	if t.Columns[last].Below {
+		widths[last] = min(wanted, narrowest)
+	} else if t.Columns[last].Wrap {
 		widths[last] = min(wanted, max(room*2/5, narrowest))
 	}
 	for excess() > 0 {
@@ -138,9 +142,13 @@ func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
 		s, rest := cell.Text, ""
 		w := width(s)
 		if w > widths[i] {
-			if t.Columns[i].Wrap {
-				s, rest, _ = strings.Cut(wrap(s, widths[i]), "\n")
-			} else {
+			switch c := t.Columns[i]; {
+			case c.Below:
+				start = t.Indent + gap
+				s, rest = "", "└ "+strings.ReplaceAll(Wrap(s, p.Width-start-gap), "\n", "\n  ")
+			case c.Wrap:
+				s, rest, _ = strings.Cut(Wrap(s, widths[i]), "\n")
+			default:
 				s = ansi.Truncate(s, widths[i], "…")
 			}
 			w = width(s)
@@ -163,9 +171,9 @@ func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
 	buf.WriteByte('\n')
 }
 
-// wrap breaks s at blanks, and inside a word only if that has no room on any line.
+// Wrap breaks s at blanks, and inside a word only if that has no room on any line.
 // ansi.Wrap also breaks at hyphens, which would cut the flags and names that a person copies.
-func wrap(s string, limit int) string {
+func Wrap(s string, limit int) string {
 	lines := []string{""}
 	for word := range strings.SplitAfterSeq(s, " ") {
 		last := &lines[len(lines)-1]
@@ -178,7 +186,7 @@ func wrap(s string, limit int) string {
 	for i, line := range lines {
 		lines[i] = strings.TrimRight(line, " ")
 	}
-	return ansi.Hardwrap(strings.Join(lines, "\n"), limit, true)
+	return ansi.HardWrap(strings.Join(lines, "\n"), limit, true)
 }
 
 // width counts terminal cells.

@@ -55,7 +55,7 @@ func hasControl(s string) bool {
 
 func TestAnyTableFitsAndIsSafe(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		table := &Table{Columns: []Column{{Title: "A"}, {Title: "B", Optional: 1}, {Title: "C", Wrap: true}}}
+		table := &Table{Columns: []Column{{Title: "A"}, {Title: "B", Optional: 1}, {Title: "C", Wrap: true, Below: rapid.Bool().Draw(t, "below")}}}
 		for range 3 {
 			table.Row(Plain.Of(hostile().Draw(t, "a")), Bad.Of(hostile().Draw(t, "b")), Dim.Of(hostile().Draw(t, "c")))
 		}

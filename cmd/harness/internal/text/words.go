@@ -120,7 +120,7 @@ func RunNote(r *status.Record) string {
 	if r.MissingPath != "" {
 		why += ": " + r.MissingPath
 	}
-	add(why != "" && why != string(r.Outcome), why)
+	add(why != "" && why != string(r.Outcome) && (r.RetryOf == 0 || r.Reason != status.ReasonRestarted), why)
 	add(r.Error != "", r.Error)
 	if r.Signal != "" {
 		add(true, r.Signal)
