@@ -109,10 +109,9 @@ type unit struct {
 
 // live is what the controller knows of a process beyond what the planner needs.
 type live struct {
-	unit     *unit
-	identity keeper.Identity
-	subject  *agent.Subject
-	totals   agent.Totals
+	unit    *unit
+	subject *agent.Subject
+	totals  agent.Totals
 	// abort gives up a start that has not reached the keeper; it is nil afterwards.
 	abort context.CancelFunc
 }

@@ -7,7 +7,6 @@ import (
 	"harness/reconcile/notify"
 	"harness/reconcile/plan"
 	"harness/runtime/agent"
-	"harness/runtime/keeper"
 	"harness/status"
 	"harness/status/store"
 )
@@ -17,11 +16,9 @@ type memo struct {
 	plan.Observed
 
 	// Keeper is the Options.Keeper under which it was written.
-	Keeper string `json:"keeper"`
-	// Identities lets a later daemon end the processes that this one leaves behind.
-	Identities map[string]keeper.Identity `json:"identities,omitempty"`
-	Pruned     []int64                    `json:"pruned,omitempty"`
-	Alerts     []*notify.Message          `json:"alerts,omitempty"`
+	Keeper string            `json:"keeper"`
+	Pruned []int64           `json:"pruned,omitempty"`
+	Alerts []*notify.Message `json:"alerts,omitempty"`
 }
 
 // note is what the keeper holds for each process, so that the next controller
@@ -30,7 +27,7 @@ type note struct {
 	Process plan.Process   `json:"process"`
 	Subject *agent.Subject `json:"subject,omitempty"`
 
-	identity keeper.Identity
+	pid int
 }
 
 func (n note) encode() []byte {
@@ -69,12 +66,7 @@ func (c *Controller) saveMemo(tx *store.Tx, u *unit) {
 	default:
 		return // the name has been declared again since
 	}
-	m := memo{Observed: u.observed, Keeper: c.opts.Keeper, Pruned: u.pruned, Alerts: u.alerts, Identities: map[string]keeper.Identity{}}
-	for _, proc := range u.observed.Processes {
-		if l := c.lives[proc.Token]; l != nil && proc.PID != 0 {
-			m.Identities[proc.Token] = l.identity
-		}
-	}
+	m := memo{Observed: u.observed, Keeper: c.opts.Keeper, Pruned: u.pruned, Alerts: u.alerts}
 	data, err := json.Marshal(m)
 	tx.Fail(err)
 	tx.PutMemo(store.Memo{Harness: u.name, Data: data})

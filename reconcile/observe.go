@@ -33,7 +33,7 @@ func (c *Controller) observe(token string, change func(*live, *plan.Process)) {
 
 func (c *Controller) spawned(token string, identity keeper.Identity, subject *agent.Subject) {
 	c.observe(token, func(l *live, proc *plan.Process) {
-		l.identity, l.subject, l.abort, proc.PID = identity, subject, nil, identity.PID
+		l.subject, l.abort, proc.PID = subject, nil, identity.PID
 		c.unsaved[l.unit] = struct{}{}
 		if proc.Stop != nil {
 			c.terminate(proc)

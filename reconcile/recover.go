@@ -7,18 +7,16 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"harness/reconcile/plan"
-	"harness/runtime/keeper"
 	"harness/runtime/process"
 	"harness/status"
 )
 
 const groupKeySetting = "group_key"
 
-// Recover joins what the store remembers with the processes that the keeper holds,
-// after ending whatever another keeper left behind. The first snapshot must have been applied.
+// Recover joins what the store remembers with the processes that the keeper holds.
+// The first snapshot must have been applied.
 func (c *Controller) Recover(procs Processes, held []process.Held) error {
 	c.procs = procs
 	c.readClock()
@@ -26,16 +24,14 @@ func (c *Controller) Recover(procs Processes, held []process.Held) error {
 	if err != nil {
 		return err
 	}
-	if err := c.reboot(memos); err != nil {
-		return err
-	}
+	c.reboot(memos)
 	// A harness's notes must come in the order of its spawns.
 	notes := make([]note, len(held))
 	for i, h := range held {
 		if err := json.Unmarshal(h.Note, &notes[i]); err != nil {
 			return fmt.Errorf("the keeper's note on process %d: %w", h.Identity.PID, err)
 		}
-		notes[i].identity = h.Identity
+		notes[i].pid = h.Identity.PID
 	}
 	slices.SortFunc(notes, func(a, b note) int { return cmp.Compare(a.Process.Seq, b.Process.Seq) })
 	for _, n := range notes {
@@ -110,25 +106,14 @@ func (c *Controller) loadGroupKey() error {
 }
 
 // reboot deals with each memo that was written under another keeper.
-func (c *Controller) reboot(memos map[*unit]*memo) error {
-	var leftovers []keeper.Leftover
-	var grace time.Duration
+func (c *Controller) reboot(memos map[*unit]*memo) {
 	for u, m := range memos {
 		if m.Keeper == c.opts.Keeper {
 			continue
 		}
-		for _, proc := range u.observed.Processes {
-			leftovers = append(leftovers, keeper.Leftover{Token: proc.Token, Identity: m.Identities[proc.Token]})
-			grace = max(grace, proc.Terms.StopGrace)
-		}
 		c.setObserved(u, plan.Reboot(c.config.desired(u.name, c.Snapshot().Harnesses[u.name]), u.observed, c.world()))
 		c.unsaved[u] = struct{}{}
 	}
-	if len(leftovers) == 0 {
-		return nil
-	}
-	c.log.Info("the last daemon did not stop cleanly; ending what it left running", "processes", len(leftovers), "level", "warn")
-	return keeper.EndLeftovers(leftovers, grace)
 }
 
 // adopt takes on a process that an earlier controller started.
@@ -142,8 +127,8 @@ func (c *Controller) adopt(n note) {
 		c.setObserved(u, u.observed.With(n.Process))
 	}
 	proc := u.observed.Process(token)
-	proc.PID, proc.LastOutput = n.identity.PID, c.clock.awake
-	c.lives[token] = &live{unit: u, identity: n.identity, subject: n.Subject}
+	proc.PID, proc.LastOutput = n.pid, c.clock.awake
+	c.lives[token] = &live{unit: u, subject: n.Subject}
 	c.unsaved[u] = struct{}{}
 	if n.Process.Stop != nil {
 		proc.Stop = n.Process.Stop

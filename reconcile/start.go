@@ -78,7 +78,7 @@ func (c *Controller) spawn(ctx context.Context, def *spec.Harness, proc plan.Pro
 	}
 	identity, err := c.procs.Start(process.Spec{
 		Token: proc.Token, Path: cmd.Path, Argv: cmd.Argv, Env: cmd.Env, Dir: cmd.Dir, Stdin: cmd.Stdin, Pipes: cmd.Pipes,
-		Output: out, Note: note{Process: proc, Subject: subject}.encode(),
+		Output: out, Grace: proc.Terms.StopGrace, Note: note{Process: proc, Subject: subject}.encode(),
 	})
 	if err != nil {
 		if subject != nil {

@@ -39,6 +39,9 @@ func (d Dir) Database() string { return d.join("runs.db") }
 // Lock is the file that the one daemon of this directory holds.
 func (d Dir) Lock() string { return d.join("daemon.lock") }
 
+// Roster is where the keeper notes the processes that it has running.
+func (d Dir) Roster() string { return d.join("roster") }
+
 // DaemonLog is where a detached daemon writes its log.
 func (d Dir) DaemonLog() string { return d.join("daemon.log") }
 

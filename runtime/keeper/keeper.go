@@ -7,7 +7,6 @@
 package keeper
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -86,7 +85,7 @@ func Run(o Options) error {
 	if k.proven, err = openBinary(o.Executable); err != nil {
 		return err
 	}
-	if k.roster, err = openRoster(cmp.Or(o.Roster, os.DevNull), o.Log); err != nil {
+	if k.roster, err = openRoster(o.Roster, o.Log); err != nil {
 		return fmt.Errorf("the roster of processes: %w", err)
 	}
 	defer k.roster.file.Close()

@@ -29,6 +29,7 @@ func Run(p places.Places) error {
 		Executable: executable,
 		Args:       []string{"daemon", "controller", "--config", p.Config, "--socket", p.Socket},
 		Version:    version.String(),
+		Roster:     p.State.Roster(),
 		Log:        newLogger(os.Stderr),
 	})
 }
