@@ -62,7 +62,7 @@ func (c *Controller) terminate(proc *plan.Process) {
 	case l.abort != nil:
 		l.abort() // and if that is too late, spawned comes back here
 	default:
-		c.procs.SetNote(proc.Token, note{Process: *proc, Subject: l.subject}.encode())
+		c.renote(l, proc)
 		c.procs.Terminate(proc.Token)
 	}
 }

@@ -35,6 +35,10 @@ func (n note) encode() []byte {
 	return data
 }
 
+func (c *Controller) renote(l *live, proc *plan.Process) {
+	c.procs.SetNote(proc.Token, note{Process: *proc, Subject: l.subject}.encode())
+}
+
 // sameMemo reports whether a plan left nothing new to store. A new day's empty totals are not news.
 func sameMemo(a, b *plan.Observed) bool {
 	before, after := *a, *b

@@ -34,7 +34,6 @@ func (c *Controller) observe(token string, change func(*live, *plan.Process)) {
 func (c *Controller) spawned(token string, identity keeper.Identity, subject *agent.Subject) {
 	c.observe(token, func(l *live, proc *plan.Process) {
 		l.subject, l.abort, proc.PID = subject, nil, identity.PID
-		c.unsaved[l.unit] = struct{}{}
 		if proc.Stop != nil {
 			c.terminate(proc)
 		}
@@ -96,6 +95,10 @@ func (c *Controller) meter(token string, totals agent.Totals) {
 			Before: proc.Meter.Usage, After: m.Usage, Sessions: totals.Sessions - l.totals.Sessions, LastSuccess: totals.LastSuccess,
 		})
 		l.totals, proc.Meter = totals, m
+		if l.subject != nil && !totals.Claims.Equal(l.subject.Claims) {
+			l.subject.Claims = totals.Claims
+			c.renote(l, proc)
+		}
 	})
 }
 

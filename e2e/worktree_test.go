@@ -1,0 +1,123 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"harness/e2e/rig"
+)
+
+func TestWorktreeIsCleanAndLeavesTheCheckoutAlone(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Commit("repo", "app/file", "committed\n")
+	r.Write("repo/app/file", "being edited\n")
+	r.Write("repo/.git/hooks/post-checkout", "#!/bin/sh\ntouch \"$HOME/hook-ran\"\n")
+	r.Start(`
+[harness.job]
+harness = "command"
+argv = ["probe", "record=$HOME/seen", "cat=file", "await=$HOME/go"]
+workdir = "~/repo/app"
+triggers = ["manual"]
+worktree = true
+max_parallel = 2`)
+	r.OK("trigger", "job")
+	r.OK("trigger", "job")
+	r.KillController()
+	r.Probes("seen", 2)
+	r.Write("go", "")
+	for id := 1; id <= 2; id++ {
+		run := r.WaitRun("job", id, "success")
+		if log := r.OK("logs", "job", "--run", fmt.Sprint(id)); !strings.Contains(log, "committed") || !strings.Contains(r.Read("seen"), filepath.Join(run.Worktree, "app")) {
+			t.Errorf("run %d in %s printed %q; the runs saw %s", id, run.Worktree, log, r.Read("seen"))
+		}
+	}
+	if seen := r.Probes("seen", 2); len(seen) != 2 || seen[0].Dir == seen[1].Dir {
+		t.Errorf("the runs saw %+v", seen)
+	}
+	if r.Read("repo/app/file") != "being edited\n" || r.Git("repo", "branch", "--format=%(refname)") != "refs/heads/main" || r.Exists("hook-ran") {
+		t.Error("the checkout was touched, or a hook ran")
+	}
+}
+
+func TestWorktreeAtTheEventsCommit(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Commit("origin", "file", "old\n")
+	r.Git(".", "clone", "--quiet", "origin", "repo")
+	pushed, gone := r.Commit("origin", "file", "pushed\n"), strings.Repeat("ab", 20)
+	refs := r.Git("repo", "for-each-ref")
+	r.Write("hook.env", "SECRET=a-secret-for-tests\n")
+	r.Start(`
+[webhook.forge]
+verify = "github"
+secret = "${SECRET}"
+env_file = "~/hook.env"
+
+[harness.job]
+harness = "command"
+argv = ["cat", "file"]
+workdir = "~/repo"
+triggers = ["webhook.forge"]
+worktree = true
+worktree_at = "event"`)
+	push := func(sha string) rig.Result {
+		r.Write("event.json", `{"version": 1, "kind": "webhook", "source": "webhook.forge", "webhook": {"event": "push", "body": {"after": "`+sha+`"}}}`)
+		return r.Run("trigger", "job", "--wait", "--event", "event.json")
+	}
+	if got := push(pushed); got.Code != 0 || !strings.Contains(got.Stdout, "pushed") {
+		t.Errorf("at a commit that had to be fetched: %v", got)
+	}
+	if r.Git("repo", "for-each-ref") != refs || r.Exists("repo/.git/FETCH_HEAD") {
+		t.Error("the fetch moved the checkout's refs")
+	}
+	push(gone)
+	if run := r.WaitRun("job", 2, "failed"); run.Reason != "worktree_failed" || !strings.Contains(run.Error, "event.sha") || strings.Contains(run.Error+r.DaemonLog(), gone) {
+		t.Errorf("at a commit that is gone: %+v", run)
+	}
+	r.OK("trigger", "job")
+	if run := r.WaitRun("job", 3, "skipped"); run.MissingPath != "event.sha" {
+		t.Errorf("with no event: %+v", run)
+	}
+}
+
+func TestWorktreeWithWorkInItIsNeverPruned(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Commit("repo", "file", "x\n")
+	r.Write("work", `#!/bin/sh
+case $HARNESS_RUN_ID in
+1) echo new > untracked ;;
+2) git -c user.name=test -c user.email=test@example.invalid commit --quiet --allow-empty --message=unpushed ;;
+esac`)
+	r.Start(`
+[harness.job]
+harness = "command"
+argv = ["~/work"]
+workdir = "~/repo"
+triggers = ["manual"]
+worktree = true
+keep_runs = 1`)
+	trees := map[int]string{}
+	for id := 1; id <= 4; id++ {
+		r.OK("trigger", "job", "--wait")
+		trees[id] = r.WaitRun("job", id, "success").Worktree
+	}
+	r.Eventually("the clean tree is pruned", func() bool { return !r.Exists(trees[3]) })
+	r.Eventually("the others are spared", func() bool { return strings.Count(r.DaemonLog(), "a worktree is kept") == 2 })
+	doctor := r.Run("doctor", "--json").Stdout
+	for id, why := range map[int]string{1: "uncommitted", 2: "unpushed"} {
+		if !r.Exists(trees[id]) || !strings.Contains(doctor, fmt.Sprint("worktrees/job/", id)) || !strings.Contains(doctor, why) {
+			t.Errorf("the tree with %s work is gone, or doctor does not list it: %s", why, doctor)
+		}
+	}
+	r.Check(os.Remove(filepath.Join(trees[1], "untracked")))
+	r.OK("daemon", "restart")
+	r.Eventually("the tree is pruned once it is clean", func() bool { return !r.Exists(trees[1]) })
+	if !r.Exists(trees[2]) || !r.Exists(trees[4]) {
+		t.Error("a tree with work or with a record was removed")
+	}
+}
