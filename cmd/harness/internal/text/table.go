@@ -186,7 +186,7 @@ func Wrap(s string, limit int) string {
 	for i, line := range lines {
 		lines[i] = strings.TrimRight(line, " ")
 	}
-	return ansi.HardWrap(strings.Join(lines, "\n"), limit, true)
+	return ansi.Hardwrap(strings.Join(lines, "\n"), limit, true)
 }
 
 // width counts terminal cells.
