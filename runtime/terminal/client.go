@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/charmbracelet/x/term"
 	"github.com/muesli/cancelreader"
@@ -26,6 +25,7 @@ type Client struct {
 	Dial    func(ctx context.Context, cols, rows int) (io.ReadWriteCloser, error)
 	In, Out *os.File
 
+	link     atomic.Pointer[link]
 	viewOnly atomic.Bool
 	// modes are those that the process has put the terminal in.
 	modes            modes
@@ -42,35 +42,43 @@ func (c *Client) Run(ctx context.Context) (ended bool, err error) {
 	signal.Notify(resized, syscall.SIGWINCH)
 	defer signal.Stop(resized)
 
-	sz := c.size()
-	conn, err := c.Dial(ctx, sz.Cols, sz.Rows)
-	if err != nil {
+	if err := c.connect(ctx); err != nil {
 		return false, err
 	}
-	keys := make(chan []byte, 256)
-	release, err := c.readKeys(ctx, keys, detach)
+	release, err := c.readKeys(ctx, detach)
 	if err != nil {
-		_ = conn.Close()
+		_ = c.link.Load().conn.Close()
 		return false, err
 	}
 	defer func() {
 		detach()
 		release()
 	}()
+	go c.followSize(ctx, resized)
 	// What was on the terminal moves to its scrollback.
-	c.print(strings.Repeat("\n", max(0, sz.Rows-1)))
+	c.print(strings.Repeat("\n", max(0, c.size().Rows-1)))
 	for {
-		ended, err = c.session(ctx, conn, keys, resized)
+		ended, err = c.session(ctx)
 		c.restore()
 		if ended || err != nil || ctx.Err() != nil {
 			return ended, err
 		}
 		c.print("[harness] reconnecting\r\n")
-		sz = c.size()
-		if conn, err = c.Dial(ctx, sz.Cols, sz.Rows); ctx.Err() != nil {
-			return false, nil
-		} else if err != nil {
+		if err := c.connect(ctx); err != nil && ctx.Err() == nil {
 			return false, err
+		} else if err != nil {
+			return false, nil
+		}
+	}
+}
+
+func (c *Client) followSize(ctx context.Context, resized <-chan os.Signal) {
+	for {
+		select {
+		case <-resized:
+			c.send(ctx, frameResize, c.size().encode())
+		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -86,9 +94,9 @@ func (c *Client) size() size {
 func (c *Client) print(s string) { _, _ = c.Out.WriteString(s) } // the next output meets the same error
 
 // readKeys puts a terminal in raw mode and reads it until release, which leaves no key half taken.
-func (c *Client) readKeys(ctx context.Context, keys chan<- []byte, detach func()) (release func(), err error) {
+func (c *Client) readKeys(ctx context.Context, detach func()) (release func(), err error) {
 	if !term.IsTerminal(c.In.Fd()) {
-		go c.pump(ctx, c.In, keys, detach)
+		go c.pump(ctx, c.In, detach)
 		return func() {}, nil
 	}
 	in, err := cancelreader.NewReader(c.In)
@@ -103,7 +111,7 @@ func (c *Client) readKeys(ctx context.Context, keys chan<- []byte, detach func()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		c.pump(ctx, in, keys, detach)
+		c.pump(ctx, in, detach)
 		detach()
 	}()
 	return func() {
@@ -115,16 +123,13 @@ func (c *Client) readKeys(ctx context.Context, keys chan<- []byte, detach func()
 	}, nil
 }
 
-func (c *Client) pump(ctx context.Context, in io.Reader, keys chan<- []byte, detach func()) {
+func (c *Client) pump(ctx context.Context, in io.Reader, detach func()) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := in.Read(buf)
 		typed, leaving := cutAtDetach(buf[:n], c.viewOnly.Load())
 		if len(typed) > 0 {
-			select {
-			case keys <- bytes.Clone(typed):
-			case <-ctx.Done():
-			}
+			c.send(ctx, frameInput, typed)
 		}
 		if leaving {
 			detach()
@@ -150,17 +155,10 @@ func cutAtDetach(p []byte, viewOnly bool) (before []byte, found bool) {
 }
 
 // session returns an error only if the terminal cannot be written to.
-func (c *Client) session(ctx context.Context, conn io.ReadWriteCloser, keys <-chan []byte, resized <-chan os.Signal) (ended bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	sent := make(chan struct{})
-	go func() {
-		defer close(sent)
-		c.send(ctx, conn, keys, resized)
-	}()
-	defer func() {
-		cancel()
-		<-sent
-	}()
+func (c *Client) session(ctx context.Context) (ended bool, err error) {
+	conn := c.link.Load().conn
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	r := bufio.NewReaderSize(conn, 32<<10)
 	var buf []byte
@@ -181,26 +179,34 @@ func (c *Client) session(ctx context.Context, conn io.ReadWriteCloser, keys <-ch
 	}
 }
 
-// send closes conn when ctx is done, after the keys that came before a detach.
-func (c *Client) send(ctx context.Context, conn io.WriteCloser, keys <-chan []byte, resized <-chan os.Signal) {
-	defer func() { _ = conn.Close() }()
-	// A daemon that has stopped reading must not keep the person from leaving.
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, func() { _ = conn.Close() }) })()
-	for {
-		var frame []byte
-		select {
-		case typed := <-keys:
-			frame = appendFrames(nil, frameInput, typed)
-		case <-resized:
-			frame = appendFrames(nil, frameResize, c.size().encode())
-		case <-ctx.Done():
-			if len(keys) == 0 {
-				return
-			}
-			continue
+// link is one connection; replaced is closed once there is a newer one.
+type link struct {
+	conn     io.ReadWriteCloser
+	replaced chan struct{}
+}
+
+func (c *Client) connect(ctx context.Context) error {
+	sz := c.size()
+	conn, err := c.Dial(ctx, sz.Cols, sz.Rows)
+	if err != nil {
+		return err
+	}
+	if old := c.link.Swap(&link{conn, make(chan struct{})}); old != nil {
+		close(old.replaced)
+	}
+	return nil
+}
+
+// send writes a frame to the session, or to the next if this one has broken off.
+func (c *Client) send(ctx context.Context, kind byte, payload []byte) {
+	for frame := appendFrames(nil, kind, payload); ; {
+		l := c.link.Load()
+		if _, err := l.conn.Write(frame); err == nil {
+			return
 		}
-		if _, err := conn.Write(frame); err != nil {
-			<-ctx.Done() // what the daemon sent before is still to be read
+		select {
+		case <-l.replaced:
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -3,6 +3,7 @@ package terminal
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -102,12 +103,29 @@ func (h *Hub) send(p []byte, limit int) bool {
 	if h.done || len(h.input)+len(p) > limit {
 		return false
 	}
-	h.input = append(h.input, p...)
 	if !h.typing {
+		p = writeNow(h.master, p)
+	}
+	h.input = append(h.input, p...)
+	if !h.typing && len(p) > 0 {
 		h.typing = true
 		go h.typeInput()
 	}
 	return true
+}
+
+// writeNow writes what a non-blocking descriptor takes without waiting, and returns the rest.
+// Between a key and its echo, waking another goroutine to write would cost more than the write.
+func writeNow(to syscall.Conn, p []byte) (rest []byte) {
+	// Whoever writes the rest meets any error again.
+	if conn, err := to.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) {
+			if n, _ := unix.Write(int(fd), p); n > 0 {
+				p = p[n:]
+			}
+		})
+	}
+	return p
 }
 
 func (h *Hub) typeInput() {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"syscall"
 	"time"
 
 	uv "github.com/charmbracelet/ultraviolet"
@@ -19,6 +20,8 @@ import (
 const (
 	// A viewer that is maxQueue behind skips to the current screen.
 	maxQueue = 1 << 20
+	// Output up to maxEcho goes to an idle viewer at once.
+	maxEcho = 4 << 10
 	// framePause spaces the screens of a viewer that cannot take the output as it comes.
 	framePause  = 30 * time.Millisecond
 	noticePause = 2 * time.Second
@@ -41,7 +44,9 @@ type viewer struct {
 	// refusal says why it cannot type, if it cannot.
 	refusal string
 
-	queue []byte
+	// unsent is the end of a frame that goes before queue, and writing is set while Serve has output in hand.
+	unsent, queue []byte
+	writing       bool
 	// stale is set when it needs the whole screen after its queue, and modes are then its terminal's.
 	stale bool
 	modes modes
@@ -75,31 +80,29 @@ func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 	defer h.leave(v)
 	go h.listen(v, conn)
 
-	var frames []byte
-	if v.refusal != "" {
-		frames = appendFrames(frames, frameViewOnly, nil)
-	}
 	for range v.wake {
-		out, painted, ended, gone := h.take(v)
-		if gone {
-			return nil
+		b, ok := h.take(v)
+		if !ok {
+			break
 		}
 		if h.stream != nil {
-			out = bytes.ReplaceAll(output.Strip(nil, out), []byte("\n"), []byte("\r\n"))
+			b.output = bytes.ReplaceAll(output.Strip(nil, b.output), []byte("\n"), []byte("\r\n"))
 		}
-		if len(out) > 0 {
-			frames = appendFrames(frames, frameOutput, out)
+		if len(b.output) > 0 {
+			b.frames = appendFrames(b.frames, frameOutput, b.output)
 		}
-		if ended {
-			frames = appendFrames(frames, frameEnded, nil)
+		if b.ended {
+			b.frames = appendFrames(b.frames, frameEnded, nil)
 		}
-		if _, err := conn.Write(frames); err != nil || ended {
-			if errors.Is(err, net.ErrClosed) {
-				return nil
-			}
+		if _, err := conn.Write(b.frames); b.ended || errors.Is(err, net.ErrClosed) {
+			break
+		} else if err != nil {
 			return err
 		}
-		if frames = frames[:0]; painted {
+		h.mu.Lock()
+		v.writing = false
+		h.mu.Unlock()
+		if b.painted {
 			time.Sleep(framePause)
 		}
 	}
@@ -115,6 +118,9 @@ func (h *Hub) join(conn io.Closer, o Options) *viewer {
 		v.refusal = "view only: this run's stdin is the prompt, so keys do not reach it"
 	case o.ReadOnly:
 		v.refusal = "view only: attached read-only"
+	}
+	if v.refusal != "" {
+		v.unsent = appendFrames(nil, frameViewOnly, nil)
 	}
 	if !o.ReadOnly {
 		v.notice = v.refusal
@@ -187,8 +193,15 @@ func (h *Hub) forward(v *viewer, p []byte) {
 		v.signal()
 		return
 	}
-	v.queue = append(v.queue, p...)
-	if v.signal(); len(v.queue) > maxQueue || h.screen != nil && h.view(v) != h.size {
+	if socket, ok := v.conn.(syscall.Conn); ok && h.master != nil && len(p) <= maxEcho && !v.writing && len(v.unsent)+len(v.queue) == 0 {
+		v.unsent = writeNow(socket, appendFrames(nil, frameOutput, p))
+	} else {
+		v.queue = append(v.queue, p...)
+	}
+	if len(v.unsent)+len(v.queue) > 0 {
+		v.signal()
+	}
+	if len(v.queue) > maxQueue || h.screen != nil && h.view(v) != h.size {
 		h.invalidate(v)
 	}
 }
@@ -203,17 +216,24 @@ func (h *Hub) invalidate(v *viewer) {
 
 func (h *Hub) view(v *viewer) size { return cmp.Or(v.size, h.currentSize()) }
 
-// take returns what a viewer has yet to see. More screens follow one that is painted.
-func (h *Hub) take(v *viewer) (out []byte, painted, ended, gone bool) {
+// batch is what a viewer has yet to be sent.
+type batch struct {
+	frames, output []byte
+	// painted says that more screens will follow this one.
+	painted, ended bool
+}
+
+// take reports false once the viewer has gone.
+func (h *Hub) take(v *viewer) (batch, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if v.gone {
-		return nil, false, false, true
+		return batch{}, false
 	}
 	if v.notice != "" && h.screen != nil {
 		h.invalidate(v)
 	}
-	out, v.queue = v.queue, nil
+	out := v.queue
 	if v.stale {
 		out = h.catchUp(v, out)
 	}
@@ -221,8 +241,9 @@ func (h *Hub) take(v *viewer) (out []byte, painted, ended, gone bool) {
 		out = h.appendNotice(out, v)
 		v.notice, v.shifted = "", true
 	}
-	v.stale, v.greeted = false, true
-	return out, v.painted, h.done, false
+	b := batch{frames: v.unsent, output: out, painted: v.painted, ended: h.done}
+	v.unsent, v.queue, v.stale, v.greeted, v.writing = nil, nil, false, true, true
+	return b, true
 }
 
 func (h *Hub) catchUp(v *viewer, out []byte) []byte {
