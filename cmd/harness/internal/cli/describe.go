@@ -39,10 +39,10 @@ runs and its changes of state. Templates are shown as written, and secrets are m
 				now := time.Now()
 				a.out.Printf("%v  %v\n", text.Bold.Of(d.Name), text.State(d.State))
 				a.out.Table(a.overview(&d, now))
-				a.section("Conditions", conditionTable(d.Conditions))
+				a.section("Conditions", conditionTable(&d))
 				a.section("Definition", a.definitionTable(&d))
 				a.section("Recent runs", runTable(d.Runs, false, now))
-				a.section("History", historyTable(d.History, now))
+				a.section("History", historyTable(&d, now))
 			})
 		},
 	}
@@ -92,7 +92,7 @@ func (a *app) overview(d *api.Description, now time.Time) *text.Table {
 	f.add("PID", count(d.PID))
 	f.add("Restarts", count(d.Restarts))
 	f.add("Failures in a row", count(d.ConsecutiveFailures))
-	f.plain("Last exit", lastExit(d.LastExit, now))
+	f.plain("Last exit", text.Beside(d.Name, lastExit(d.LastExit, now)))
 	f.plain("Last output", moment(d.LastOutput, now))
 	f.plain("Waiting until", moment(d.WaitingUntil, now))
 	if d.NextRun != nil {
@@ -140,14 +140,14 @@ func usageWords(u *status.Usage) string {
 	return strings.Join(parts, ", ")
 }
 
-func conditionTable(conditions []status.Condition) *text.Table {
+func conditionTable(d *api.Description) *text.Table {
 	t := &text.Table{Columns: []text.Column{{}, {}, {}, {Wrap: true}}}
-	for _, c := range conditions {
+	for _, c := range d.Conditions {
 		answer := text.Warn.Of("no")
 		if c.Status {
 			answer = text.Good.Of("yes")
 		}
-		t.Row(text.Plain.Of(string(c.Type)), answer, text.Plain.Of(string(c.Reason)), text.Plain.Of(c.Message))
+		t.Row(text.Plain.Of(string(c.Type)), answer, text.Plain.Of(string(c.Reason)), text.Plain.Of(text.Beside(d.Name, c.Message)))
 	}
 	return t
 }
@@ -188,14 +188,14 @@ func (a *app) definitionTable(d *api.Description) *text.Table {
 	return t
 }
 
-func historyTable(history []status.Transition, now time.Time) *text.Table {
+func historyTable(d *api.Description, now time.Time) *text.Table {
 	t := &text.Table{Columns: []text.Column{{}, {}, {}, {Wrap: true}}}
-	for _, h := range history {
+	for _, h := range d.History {
 		reason := string(h.Reason)
 		if reason == string(h.State) {
 			reason = ""
 		}
-		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(reason), text.Plain.Of(h.Message))
+		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(reason), text.Plain.Of(text.Beside(d.Name, h.Message)))
 	}
 	return t
 }

@@ -111,10 +111,11 @@ func count(n int) text.Span {
 
 // note is quiet about a harness that is at rest by choice.
 func note(h *status.Harness) text.Span {
+	style := text.Warn
 	if h.State == status.Stopped || h.State == status.OffHours || h.State == status.Completed {
-		return text.Dim.Of(h.Note)
+		style = text.Dim
 	}
-	return text.Warn.Of(h.Note)
+	return style.Of(text.Beside(h.Name, h.Note))
 }
 
 // configErrors prints the errors of the running daemon's config beneath other output.

@@ -176,7 +176,7 @@ func (e *exam) checkHarnesses() string {
 		logs := "See `harness logs " + h.Name + "`"
 		switch {
 		case h.State == status.Failed || h.State == status.Flapping:
-			e.add(Fail, h.Name, fmt.Sprintf("%s is %s: %s", h.Name, h.State, h.Note), logs+", mend the cause, then `harness restart "+h.Name+"`.")
+			e.add(Fail, h.Name, fmt.Sprintf("%s is %s: %s", h.Name, h.State, text.Beside(h.Name, h.Note)), logs+", mend the cause, then `harness restart "+h.Name+"`.")
 		case h.Job && h.ConsecutiveFailures > 0:
 			e.add(Warn, h.Name, fmt.Sprintf("%s has had %s in a row", h.Name, text.Count(h.ConsecutiveFailures, "failed run")),
 				logs+", then `harness retry "+h.Name+" --failed`.")

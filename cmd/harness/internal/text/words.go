@@ -108,6 +108,11 @@ func Took(r *status.Record, now time.Time) string {
 	return Duration(r.EndedAt.Sub(r.StartedAt))
 }
 
+// Beside takes a harness's name out of a message that is shown beside that name.
+func Beside(name, message string) string {
+	return strings.Replace(message, `harness "`+name+`": `, "", 1)
+}
+
 // RunNote says what a record's outcome does not: why, how it ended, and what to look into.
 func RunNote(r *status.Record) string {
 	var parts []string
@@ -121,7 +126,7 @@ func RunNote(r *status.Record) string {
 		why += ": " + r.MissingPath
 	}
 	add(why != "" && why != string(r.Outcome) && (r.RetryOf == 0 || r.Reason != status.ReasonRestarted), why)
-	add(r.Error != "", r.Error)
+	add(r.Error != "", Beside(r.Harness, r.Error))
 	if r.Signal != "" {
 		add(true, r.Signal)
 	} else if r.ExitCode != nil {
