@@ -1,0 +1,41 @@
+package text
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"harness/status"
+)
+
+// Window lays all of t out in width, and returns its header and the rows from
+// first up to end. Each is one coloured line: a cell that would wrap is cut.
+func (t *Table) Window(width, first, end int) (header string, rows []string) {
+	widths := t.widths()
+	t.fit(widths, width-t.Indent)
+	cut := &Table{Columns: slices.Clone(t.Columns), Indent: t.Indent}
+	titles := make([]Span, len(t.Columns))
+	for i, c := range t.Columns {
+		cut.Columns[i].Wrap, titles[i] = false, Bold.Of(c.Title)
+	}
+	line := func(cells []Span) string {
+		var buf bytes.Buffer
+		(&Printer{Color: true}).row(&buf, cut, widths, cells)
+		return strings.TrimSuffix(buf.String(), "\n")
+	}
+	for _, cells := range t.rows[first:end] {
+		rows = append(rows, line(cells))
+	}
+	return line(titles), rows
+}
+
+// String returns the span made Safe and coloured, for a screen that adapts colours to the terminal itself.
+func (s Span) String() string { return (&Printer{Color: true}).paint(s.Style, Safe(s.Text)) }
+
+// Note is a harness's note, which is quiet about one that is at rest by choice.
+func Note(h *status.Harness) Span {
+	if h.State == status.Stopped || h.State == status.OffHours || h.State == status.Completed {
+		return Dim.Of(h.Note)
+	}
+	return Warn.Of(h.Note)
+}

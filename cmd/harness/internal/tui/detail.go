@@ -1,0 +1,178 @@
+package tui
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/text"
+	"harness/cmd/harness/internal/tui/draw"
+	"harness/status"
+)
+
+// runsShown bounds the history of a job; `harness runs` has the rest.
+const runsShown = 200
+
+// detail is what the change feed does not tell of the selected harness.
+type detail struct {
+	name  string
+	about api.Description
+	// runs is newest first. The selection follows run, whichever row that moves to.
+	runs []status.Record
+	run  int64
+	top  int
+	// stale asks for a fetch, which waits while another is under way.
+	stale, asking bool
+}
+
+type described struct {
+	name  string
+	about api.Description
+	runs  []status.Record
+	err   error
+}
+
+func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
+	if !d.stale || d.asking || d.name == "" || client == nil {
+		return nil
+	}
+	d.stale, d.asking = false, true
+	reply := described{name: d.name}
+	return func() tea.Msg {
+		if reply.about, reply.err = client.Describe(ctx, reply.name); reply.about.Job {
+			reply.runs, reply.err = client.Runs(ctx, reply.name, runsShown)
+		}
+		return reply
+	}
+}
+
+// take passes over a failure: the feed is about to say that the harness or the daemon has gone.
+func (d *detail) take(reply described) {
+	if d.asking = false; reply.name == d.name && reply.err == nil {
+		d.about, d.runs = reply.about, reply.runs
+	}
+}
+
+func (d *detail) cursor() int {
+	if i := slices.IndexFunc(d.runs, func(r status.Record) bool { return r.RunID <= d.run }); i >= 0 {
+		return i
+	}
+	return len(d.runs) - 1
+}
+
+func (d *detail) move(by int) {
+	if len(d.runs) > 0 {
+		d.run = d.runs[max(min(d.cursor()+by, len(d.runs)-1), 0)].RunID
+	}
+}
+
+// latest is the run whose output matters now: the newest in flight, else the newest that started.
+func (d *detail) latest(h *status.Harness) int64 {
+	if n := len(h.InFlight); n > 0 {
+		return h.InFlight[n-1]
+	}
+	if h.LastRun != nil && !h.LastRun.StartedAt.IsZero() {
+		return h.LastRun.RunID
+	}
+	if i := slices.IndexFunc(d.runs, func(r status.Record) bool { return !r.StartedAt.IsZero() }); i >= 0 {
+		return d.runs[i].RunID
+	}
+	return 0
+}
+
+// strip shows the latest outcomes, the newest on the right.
+func (d *detail) strip(most int) string {
+	var out strings.Builder
+	for _, r := range slices.Backward(d.runs[:min(len(d.runs), max(most, 0))]) {
+		out.WriteString(mark(r.Outcome).String())
+	}
+	return out.String()
+}
+
+func (d *detail) runRows(now time.Time) *text.Table {
+	t := &text.Table{Indent: cursorWidth, Columns: []text.Column{
+		{Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2}, {Title: "WHEN"},
+		{Title: "TOOK", Right: true, Optional: 1}, {Title: "TOKENS", Right: true, Optional: 4},
+		{Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true},
+	}}
+	for i := range d.runs {
+		r := &d.runs[i]
+		var tokens, cost string
+		if r.Usage != nil {
+			if cost = text.Cost(r.Usage.CostUSD); r.Usage.Tokens != nil {
+				tokens = text.Tokens(r.Usage.Tokens.Total())
+			}
+		}
+		took := text.Took(r, now)
+		if r.Outcome == status.RunRunning {
+			took = age(now.Sub(r.StartedAt))
+		}
+		result := mark(r.Outcome)
+		result.Text += " " + string(r.Outcome)
+		plain := text.Plain.Of
+		t.Row(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
+			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), text.Dim.Of(text.RunNote(r)))
+	}
+	return t
+}
+
+func (d *detail) historyRows(now time.Time) *text.Table {
+	t := &text.Table{Indent: cursorWidth, Columns: []text.Column{{Title: "WHEN"}, {Title: "STATE"}, {Title: "WHY", Wrap: true}}}
+	history := slices.Clone(d.about.History)
+	slices.Reverse(history)
+	for _, step := range history {
+		why := cmp.Or(step.Message, strings.ReplaceAll(string(step.Reason), "_", " "))
+		t.Row(text.Plain.Of(text.Clock(step.At, now)), state(&status.Harness{State: step.State}), text.Dim.Of(why))
+	}
+	return t
+}
+
+// summary says in a few lines what the list has no room for.
+func (m *model) summary(h *status.Harness, width int) []string {
+	plain := func(when bool, s string) string {
+		if !when {
+			return ""
+		}
+		return text.Safe(s)
+	}
+	facts := []string{
+		state(h).String(), plain(true, string(h.Kind)),
+		plain(h.PID != 0, "pid "+strconv.Itoa(h.PID)),
+		plain(h.Restarts > 0, text.Count(h.Restarts, "restart")),
+		plain(h.Queued > 0, strconv.Itoa(h.Queued)+" queued"),
+		plain(h.CostTodayUSD != nil, text.Cost(h.CostTodayUSD)+" today"),
+	}
+	if h.NextRun != nil {
+		facts = append(facts, "next "+clock(*h.NextRun, m.now))
+	}
+	lines := []string{draw.Join(append(facts, text.Dim.Of(h.Description).String())...)}
+	if h.Note != "" {
+		note := draw.Wrap(text.Note(h), width)
+		lines = append(lines, note[:min(len(note), 3)]...)
+	}
+	return lines
+}
+
+// definition shows the keys that say what runs and when.
+func (m *model) definition(h *status.Harness, width int) []string {
+	t := &text.Table{Columns: []text.Column{{}, {Wrap: true}}}
+	for _, key := range []string{"argv", "args", "model", "prompt", "prompt_file", "prompt_template", "prompt_template_file", "schedule", "triggers", "operating_hours", "workdir"} {
+		switch value := m.detail.about.Definition[key].(type) {
+		case string:
+			t.Row(text.Dim.Of(key), text.Plain.Of(m.Places.Short(value)))
+		case []any:
+			t.Row(text.Dim.Of(key), text.Plain.Of(text.Literal(value)))
+		}
+	}
+	if h.File != "" {
+		t.Row(text.Dim.Of("file"), text.Plain.Of(m.Places.Short(h.File)))
+	}
+	_, lines := t.Window(width, 0, t.Len())
+	return lines
+}

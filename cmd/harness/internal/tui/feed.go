@@ -1,0 +1,117 @@
+package tui
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/places"
+	"harness/status"
+)
+
+const (
+	// redialPause spaces the looks for a daemon that is not there.
+	redialPause = 500 * time.Millisecond
+	// breath spaces the redraws that a busy fleet or a chatty process causes.
+	breath = 50 * time.Millisecond
+)
+
+// news is all that the feed has said since the dashboard last listened. It
+// holds only the latest status of each harness, so it stays small during a long attach.
+type news struct {
+	// reset says to start over with client and harnesses, or without a daemon because of err.
+	reset     bool
+	client    *api.Client
+	harnesses []status.Harness
+	err       error
+
+	daemon *api.Daemon
+	// changed has nil for a harness that was removed, and touched also names those whose runs changed.
+	changed map[string]*status.Harness
+	touched map[string]bool
+}
+
+// feed follows the daemon, across its restarts and absences.
+type feed struct {
+	ready chan struct{}
+	heard time.Time
+
+	mu      sync.Mutex
+	pending news
+}
+
+func newFeed() *feed { return &feed{ready: make(chan struct{}, 1)} }
+
+func (f *feed) run(ctx context.Context, p places.Places) {
+	for said := ""; ctx.Err() == nil; time.Sleep(redialPause) {
+		// A new daemon may note another socket.
+		client := api.NewClient(p.ClientSocket())
+		err := client.Follow(ctx, func() error {
+			said = ""
+			return f.subscribed(ctx, client)
+		}, func(c status.Change) error { return f.changed(ctx, client, c) })
+		if err.Error() != said {
+			said = err.Error()
+			f.post(func(n *news) { *n = news{reset: true, err: err} })
+		}
+	}
+}
+
+func (f *feed) subscribed(ctx context.Context, client *api.Client) error {
+	harnesses, _, err := client.Harnesses(ctx)
+	if err != nil {
+		return err
+	}
+	daemon, err := client.Daemon(ctx)
+	if err == nil {
+		f.post(func(n *news) { *n = news{reset: true, client: client, harnesses: harnesses, daemon: &daemon} })
+	}
+	return err
+}
+
+func (f *feed) changed(ctx context.Context, client *api.Client, c status.Change) error {
+	if c.Kind == status.ConfigChanged {
+		daemon, err := client.Daemon(ctx)
+		if err == nil {
+			f.post(func(n *news) { n.daemon = &daemon })
+		}
+		return err
+	}
+	f.post(func(n *news) {
+		if n.changed == nil {
+			n.changed, n.touched = map[string]*status.Harness{}, map[string]bool{}
+		}
+		if n.touched[c.Harness] = true; c.Status != nil || c.Kind == status.HarnessRemoved {
+			n.changed[c.Harness] = c.Status
+		}
+	})
+	return nil
+}
+
+func (f *feed) post(add func(*news)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	add(&f.pending)
+	signal(f.ready)
+}
+
+// next waits for news. Only one call is under way at a time.
+func (f *feed) next() tea.Msg {
+	<-f.ready
+	time.Sleep(breath - time.Since(f.heard))
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n := f.pending
+	f.pending, f.heard = news{}, time.Now()
+	return n
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

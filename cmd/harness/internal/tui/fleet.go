@@ -1,0 +1,118 @@
+package tui
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"harness/cmd/harness/internal/text"
+	"harness/status"
+)
+
+// fleet is the list of harnesses, with its filter and its selection.
+type fleet struct {
+	all, shown []*status.Harness
+	filter     string
+	// The selection follows name. While that harness is not shown, the cursor stands where it would be.
+	name        string
+	cursor, top int
+	// table holds the rows of shown, and is nil when they have to be written anew.
+	table *text.Table
+}
+
+func byName(h *status.Harness, name string) int { return cmp.Compare(h.Name, name) }
+
+func (f *fleet) reset(harnesses []status.Harness) {
+	f.all = nil
+	for i := range harnesses {
+		f.put(harnesses[i].Name, &harnesses[i])
+	}
+}
+
+// put adds, replaces or, with nil, removes a harness. refilter must follow.
+func (f *fleet) put(name string, h *status.Harness) {
+	switch i, found := slices.BinarySearchFunc(f.all, name, byName); {
+	case found && h == nil:
+		f.all = slices.Delete(f.all, i, i+1)
+	case found:
+		f.all[i] = h
+	case h != nil:
+		f.all = slices.Insert(f.all, i, h)
+	}
+}
+
+func (f *fleet) setFilter(filter string) {
+	f.filter = filter
+	f.refilter()
+	f.move(0)
+}
+
+func (f *fleet) refilter() {
+	words := strings.Fields(strings.ToLower(f.filter))
+	f.shown, f.table = f.shown[:0], nil
+	for _, h := range f.all {
+		if len(words) == 0 || matches(h, words) {
+			f.shown = append(f.shown, h)
+		}
+	}
+	if f.want(f.name); f.name == "" {
+		f.move(0)
+	}
+}
+
+func matches(h *status.Harness, words []string) bool {
+	about := strings.ToLower(h.Name + " " + string(h.Kind) + " " + state(h).Text + " " + h.Description)
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) })
+}
+
+// want selects a harness, now or when it appears.
+func (f *fleet) want(name string) {
+	i, _ := slices.BinarySearchFunc(f.shown, name, byName)
+	f.name, f.cursor = name, max(min(i, len(f.shown)-1), 0)
+}
+
+func (f *fleet) move(by int) {
+	if len(f.shown) > 0 {
+		f.want(f.shown[max(min(f.cursor+by, len(f.shown)-1), 0)].Name)
+	}
+}
+
+func (f *fleet) selected() *status.Harness {
+	if len(f.shown) == 0 {
+		return nil
+	}
+	return f.shown[f.cursor]
+}
+
+func (f *fleet) rows(now time.Time) *text.Table {
+	if f.table != nil {
+		return f.table
+	}
+	f.table = &text.Table{Indent: cursorWidth, Columns: []text.Column{
+		{Title: "NAME"}, {Title: "KIND", Optional: 6}, {Title: "STATE"}, {Title: "FOR", Right: true, Optional: 5},
+		{Title: "LAST", Optional: 1}, {Title: "NEXT", Optional: 2}, {Title: "QUEUE", Right: true, Optional: 3},
+		{Title: "TODAY", Right: true, Optional: 4}, {Title: "NOTE", Wrap: true},
+	}}
+	for _, h := range f.shown {
+		var since, next, queued string
+		var last text.Span
+		if !h.Since.IsZero() && h.State != status.Idle {
+			since = age(now.Sub(h.Since))
+		}
+		if h.NextRun != nil {
+			next = clock(*h.NextRun, now)
+		}
+		if h.Queued > 0 {
+			queued = strconv.Itoa(h.Queued)
+		}
+		if r := h.LastRun; r != nil {
+			last = mark(r.Outcome)
+			last.Text += " " + age(now.Sub(cmp.Or(r.EndedAt, r.StartedAt, r.QueuedAt)))
+		}
+		f.table.Row(text.Plain.Of(h.Name), text.Dim.Of(string(h.Kind)), state(h), text.Dim.Of(since), last,
+			text.Plain.Of(next), text.Plain.Of(queued), text.Plain.Of(text.Cost(h.CostTodayUSD)), text.Note(h))
+	}
+	return f.table
+}

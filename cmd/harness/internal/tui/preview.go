@@ -1,0 +1,232 @@
+package tui
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"harness/cmd/harness/internal/api"
+	"harness/runtime/agent"
+	"harness/runtime/output"
+	"harness/status"
+)
+
+const (
+	// logLines is how far back the log pane scrolls; `harness logs` has the rest.
+	logLines = 2000
+	// A process may take over its screen without logging a line, so after it
+	// was last heard of it is looked at again at growing pauses, up to this one.
+	lastLook = 4 * time.Second
+)
+
+// subject says whose output to show.
+type subject struct {
+	client *api.Client
+	name   string
+	run    int64
+	agent  bool
+	// pid changes with the process. While there is one, its screen stands in for the log if it has a screen.
+	pid   int
+	lines int
+}
+
+// preview is a subject's output, safe to show.
+type preview struct {
+	subject
+	text   []string
+	screen bool
+	err    error
+}
+
+func (m *model) subject() subject {
+	h := m.fleet.selected()
+	if h == nil || m.form != nil {
+		return subject{}
+	}
+	s := subject{client: m.client, name: h.Name, agent: h.Kind.IsAgent(), pid: h.PID, lines: m.height}
+	if h.Job {
+		if s.run = m.detail.latest(h); m.browsingRuns() {
+			s.run = m.detail.runs[m.detail.cursor()].RunID
+		}
+		// A run has one process, so its place in the list will do for a pid.
+		s.pid = slices.Index(h.InFlight, s.run) + 1
+	}
+	if m.pane == onLog {
+		s.pid, s.lines = 0, logLines
+	}
+	return s
+}
+
+func (m *model) browsingRuns() bool {
+	return len(m.detail.runs) > 0 && (m.pane == onRuns || slices.Contains(m.from, onRuns))
+}
+
+// see takes a new preview, except that a log holds still while it is scrolled back.
+func (m *model) see(p preview) {
+	if m.pane != onLog || m.back == 0 || p.subject != m.preview.subject {
+		m.preview = p
+	}
+}
+
+// previews reads the output of one subject at a time, whenever that grows.
+type previews struct {
+	wanted  atomic.Pointer[subject]
+	changed chan struct{}
+	out     chan preview
+}
+
+func newPreviews() *previews {
+	p := &previews{changed: make(chan struct{}, 1), out: make(chan preview)}
+	p.wanted.Store(&subject{})
+	return p
+}
+
+func (p *previews) show(s subject) {
+	if *p.wanted.Swap(&s) != s {
+		signal(p.changed)
+	}
+}
+
+func (p *previews) next() tea.Msg { return <-p.out }
+
+func (p *previews) run(ctx context.Context, dir status.Dir) {
+	files := newFileWatch()
+	defer files.close()
+	for ctx.Err() == nil {
+		p.follow(ctx, dir, files)
+	}
+}
+
+// follow returns when the subject changes or is to be read afresh.
+func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := *p.wanted.Load()
+	paths := s.paths(dir)
+	var listening atomic.Bool
+	var shown *preview
+	for pause := breath; ; {
+		watched := files.watch(paths)
+		now := s.read(ctx, paths)
+		if now.screen && listening.CompareAndSwap(false, true) {
+			go func() {
+				s.listen(ctx, files.wake)
+				listening.Store(false)
+				signal(files.wake)
+			}()
+		}
+		if shown == nil || !slices.Equal(now.text, shown.text) {
+			select {
+			case p.out <- now:
+				shown = &now
+			case <-ctx.Done():
+			}
+		}
+		var again <-chan time.Time
+		if pause *= 2; !watched || s.pid != 0 && pause <= lastLook {
+			again = time.After(min(pause, lastLook))
+			pause = min(pause, lastLook)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.changed:
+			return
+		case <-again:
+		case <-files.wake:
+			select {
+			case <-p.changed:
+				return
+			case <-time.After(breath):
+				pause = breath
+			}
+		}
+	}
+}
+
+func (s subject) paths(dir status.Dir) []string {
+	switch {
+	case s.name == "":
+		return nil
+	case s.run == 0:
+		return []string{dir.Log(s.name)}
+	case s.agent:
+		return []string{dir.Run(s.name, s.run, status.StreamFile), dir.Run(s.name, s.run, status.LogFile)}
+	}
+	return []string{dir.Run(s.name, s.run, status.LogFile)}
+}
+
+func (s subject) read(ctx context.Context, paths []string) preview {
+	p := preview{subject: s}
+	if s.pid != 0 && s.client != nil {
+		if lines, err := s.client.Screen(ctx, s.name, s.run); err == nil {
+			for len(lines) > 0 && strings.TrimSpace(ansi.Strip(lines[len(lines)-1])) == "" {
+				lines = lines[:len(lines)-1]
+			}
+			p.text, p.screen = lines, true
+			return p
+		}
+	}
+	for _, path := range paths {
+		read := output.LastLines
+		if s.agent {
+			read = agentLines
+		}
+		lines, err := read(path, s.lines)
+		p.text, p.err = append(p.text, lines...), cmp.Or(p.err, err)
+	}
+	return p
+}
+
+// agentLines is LastLines for a file that may hold an agent's stream, which it puts as a person would read it.
+func agentLines(path string, n int) (lines []string, err error) {
+	// Most lines of a stream say nothing, and some are huge.
+	events, budget := 4*n, int64(8<<20)
+	r, err := output.TailWhile(path, func(size int64) bool {
+		events, budget = events-1, budget-size
+		return events >= 0 && budget >= 0
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	cutter := &output.LineCutter{Max: output.LineCap, Line: func(line []byte, _ int64) error {
+		said := []string{string(line)}
+		if bytes.HasPrefix(line, []byte("{")) {
+			said = agent.Describe(line)
+		}
+		for _, paragraph := range said {
+			for s := range strings.SplitSeq(paragraph, "\n") {
+				lines = append(lines, output.Printable(s[:min(len(s), 4<<10)]))
+			}
+		}
+		return nil
+	}}
+	_, err = io.Copy(cutter, r)
+	err = errors.Join(err, cutter.Flush())
+	return lines[max(len(lines)-n, 0):], err
+}
+
+// listen watches a screen read-only, just to hear when it changes.
+func (s subject) listen(ctx context.Context, wake chan<- struct{}) {
+	conn, err := s.client.Attach(ctx, s.name, api.AttachOptions{Run: s.run, ReadOnly: true})
+	if err != nil {
+		time.Sleep(redialPause)
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	for buf := make([]byte, 64<<10); err == nil; time.Sleep(breath) {
+		_, err = conn.Read(buf)
+		signal(wake)
+	}
+}

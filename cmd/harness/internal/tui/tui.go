@@ -1,0 +1,224 @@
+// Package tui is the dashboard. It redraws when the change feed, a log or a key
+// says so, and once a minute for the ages that it shows.
+package tui
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/colorprofile"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/places"
+	"harness/cmd/harness/internal/text"
+	"harness/cmd/harness/internal/tui/form"
+	"harness/spec/edit"
+	"harness/status"
+)
+
+// Options is what the dashboard borrows from the command line.
+type Options struct {
+	Places places.Places
+	// Attach takes the terminal over until the person detaches.
+	Attach func(ctx context.Context, client *api.Client, name string, o api.AttachOptions) error
+	// StartDaemon returns once a daemon answers.
+	StartDaemon func(context.Context) error
+	// Apply has a running daemon take up a file that the form wrote.
+	Apply func(context.Context, *api.Client, edit.Saved) error
+}
+
+// Run shows the dashboard on the process's terminal until the person quits.
+func Run(ctx context.Context, o Options) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m := newModel(ctx, o)
+	go m.feed.run(ctx, o.Places)
+	go m.previews.run(ctx, o.Places.State)
+	_, err := tea.NewProgram(m, tea.WithFPS(120)).Run()
+	if errors.Is(err, tea.ErrInterrupted) {
+		return nil
+	}
+	return err
+}
+
+// pane is the part of the screen that the arrow keys move in.
+type pane int
+
+const (
+	onList pane = iota
+	onRuns
+	onLog
+	onErrors
+	onHelp
+)
+
+type model struct {
+	ctx context.Context
+	Options
+	feed     *feed
+	previews *previews
+
+	width, height int
+	colourless    bool
+	now           time.Time
+
+	// client is nil while there is no daemon, and heard is false until that is known.
+	client  *api.Client
+	heard   bool
+	trouble error
+	daemon  api.Daemon
+	fleet   fleet
+	detail  detail
+	preview preview
+
+	pane pane
+	// from holds the panes that Esc goes back through.
+	from []pane
+	// back is how many lines the log is scrolled back, and page how far help or errors are scrolled down.
+	back, page int
+	filtering  bool
+	question   *question
+	notice     text.Span
+	form       *form.Form
+}
+
+func newModel(ctx context.Context, o Options) *model {
+	return &model{ctx: ctx, Options: o, feed: newFeed(), previews: newPreviews(), now: time.Now()}
+}
+
+type (
+	minute struct{}
+	// notice is the outcome of something that the person asked for.
+	notice text.Span
+)
+
+func nextMinute() tea.Cmd { return tea.Every(time.Minute, func(time.Time) tea.Msg { return minute{} }) }
+
+func (m *model) Init() tea.Cmd { return tea.Batch(m.feed.next, m.previews.next, nextMinute()) }
+
+func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	m.now = time.Now()
+	cmd := m.update(msg)
+	return m, tea.Batch(cmd, m.followSelection())
+}
+
+func (m *model) update(msg tea.Msg) tea.Cmd {
+	switch msg := msg.(type) {
+	case tea.WindowSizeMsg:
+		m.width, m.height = msg.Width, msg.Height
+	case tea.ColorProfileMsg:
+		m.colourless = msg.Profile <= colorprofile.ASCII
+	case minute:
+		m.fleet.table = nil
+		return nextMinute()
+	case news:
+		m.hear(msg)
+		return m.feed.next
+	case preview:
+		m.see(msg)
+		return m.previews.next
+	case described:
+		m.detail.take(msg)
+	case notice:
+		m.notice = text.Span(msg)
+	case form.Closed:
+		return m.closeForm(msg)
+	default:
+		if m.form != nil {
+			return m.form.Update(msg)
+		}
+		switch msg := msg.(type) {
+		case tea.KeyPressMsg:
+			return m.press(msg)
+		case tea.PasteMsg:
+			if m.filtering {
+				m.fleet.setFilter(m.fleet.filter + text.Safe(msg.Content))
+			}
+		}
+	}
+	return nil
+}
+
+func (m *model) hear(n news) {
+	if n.reset {
+		m.client, m.heard, m.trouble, m.daemon = n.client, true, n.err, api.Daemon{}
+		m.fleet.reset(n.harnesses)
+		m.detail.stale = true
+	}
+	if n.daemon != nil {
+		m.daemon = *n.daemon
+		m.detail.stale = true
+	}
+	for name, h := range n.changed {
+		m.fleet.put(name, h)
+	}
+	m.fleet.refilter()
+	m.detail.stale = m.detail.stale || n.touched[m.detail.name]
+	if m.fleet.selected() == nil && (m.pane == onRuns || m.pane == onLog) {
+		m.pane, m.from = onList, nil
+	}
+}
+
+// followSelection keeps the details and the preview on what is selected.
+func (m *model) followSelection() tea.Cmd {
+	h := m.fleet.selected()
+	if h == nil {
+		h = &status.Harness{}
+	}
+	if h.Name != m.detail.name {
+		m.detail = detail{name: h.Name, stale: true, asking: m.detail.asking}
+		if m.pane == onRuns || m.pane == onLog {
+			m.pane, m.from = onList, nil
+		}
+	}
+	m.previews.show(m.subject())
+	return m.detail.refresh(m.ctx, m.client)
+}
+
+func (m *model) openForm(name string) {
+	f, err := form.Open(m.Places, name)
+	if err != nil {
+		m.notice = text.Bad.Of(err.Error())
+	}
+	m.form = f
+}
+
+func (m *model) closeForm(c form.Closed) tea.Cmd {
+	m.form = nil
+	if !c.Saved.Changed {
+		return nil
+	}
+	m.fleet.setFilter("")
+	m.fleet.want(c.Name)
+	client, file := m.client, m.Places.Short(c.Saved.File)
+	return m.do("", "saved "+c.Name+" in "+file, func() error {
+		if client == nil {
+			return nil
+		}
+		return m.Apply(m.ctx, client, c.Saved)
+	})
+}
+
+// do runs work in the background, and says in the footer how it went.
+func (m *model) do(doing, done string, work func() error) tea.Cmd {
+	m.notice = text.Dim.Of(doing)
+	return func() tea.Msg { return outcome(done, work()) }
+}
+
+func outcome(done string, err error) notice {
+	if err != nil {
+		return notice(text.Bad.Of(err.Error()))
+	}
+	return notice(text.Good.Of(done))
+}
+
+// takeover is a function that uses the process's own terminal while the dashboard stands aside.
+type takeover func() error
+
+func (t takeover) Run() error        { return t() }
+func (takeover) SetStdin(io.Reader)  {}
+func (takeover) SetStdout(io.Writer) {}
+func (takeover) SetStderr(io.Writer) {}

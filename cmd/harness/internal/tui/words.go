@@ -1,0 +1,77 @@
+package tui
+
+import (
+	"strconv"
+	"time"
+
+	"harness/cmd/harness/internal/text"
+	"harness/status"
+)
+
+// state has a sign beside its colour, for terminals and eyes that lack the colour.
+func state(h *status.Harness) text.Span {
+	if h.Paused && h.State == status.Idle {
+		return text.Warn.Of("‖ paused")
+	}
+	s, sign := text.State(h.State), "○"
+	switch h.State {
+	case status.Running:
+		sign = "●"
+	case status.Starting, status.Stopping:
+		sign = "◐"
+	case status.Flapping, status.Failed:
+		sign = "✗"
+	case status.Completed:
+		sign = "✓"
+	case status.Idle:
+		sign = "◇"
+	}
+	return s.Style.Of(sign + " " + s.Text)
+}
+
+// mark is an outcome in one cell.
+func mark(o status.Outcome) text.Span {
+	style, sign := text.Outcome(o).Style, "–"
+	switch {
+	case o == status.RunQueued:
+		sign = "○"
+	case o == status.RunRunning:
+		sign = "●"
+	case style == text.Good:
+		sign = "✓"
+	case style == text.Bad:
+		sign = "✗"
+	case style == text.Warn:
+		sign = "!"
+	}
+	return style.Of(sign)
+}
+
+// age has no seconds, since nothing redraws that often.
+func age(d time.Duration) string {
+	switch {
+	case d < time.Minute:
+		return "<1m"
+	case d < time.Hour:
+		return strconv.Itoa(int(d.Minutes())) + "m"
+	case d < 48*time.Hour:
+		return strconv.Itoa(int(d.Hours())) + "h"
+	}
+	return strconv.Itoa(int(d.Hours()/24)) + "d"
+}
+
+// clock gives a time to come as briefly as leaves no doubt.
+func clock(t, now time.Time) string {
+	layout := "Jan 2"
+	switch t = t.In(now.Location()); {
+	case t.Sub(now) < time.Minute && t.Second() != 0:
+		layout = time.TimeOnly
+	case t.Sub(now) < 24*time.Hour:
+		layout = "15:04"
+	case t.Sub(now) < 6*24*time.Hour:
+		layout = "Mon 15:04"
+	}
+	return t.Format(layout)
+}
+
+func runName(id int64) string { return "#" + strconv.FormatInt(id, 10) }
