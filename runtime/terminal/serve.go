@@ -78,7 +78,11 @@ func (v *viewer) drop() {
 func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 	v := h.join(conn, o)
 	defer h.leave(v)
-	go h.listen(v, conn)
+	heard := make(chan struct{})
+	go func() {
+		defer close(heard)
+		h.listen(v, conn)
+	}()
 
 	for range v.wake {
 		b, ok := h.take(v)
@@ -97,6 +101,7 @@ func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 		if _, err := conn.Write(b.frames); b.ended || errors.Is(err, net.ErrClosed) {
 			break
 		} else if err != nil {
+			<-heard // the keys that it sent before leaving still count
 			return err
 		}
 		h.mu.Lock()
