@@ -83,6 +83,9 @@ func (c *Controller) Stop(name string) error {
 func (c *Controller) Restart(ctx context.Context, name string) error {
 	err := c.order(name, func(t *turn, u *unit) error {
 		c.step(t, u, plan.Restart())
+		if c.config.desired(name, u.def).Wanted && u.verdict.State != status.OffHours {
+			return nil // so it goes on following its enabled key and its profiles
+		}
 		return c.override(u, true, 0)
 	})
 	if err != nil || !c.isJob(name) {

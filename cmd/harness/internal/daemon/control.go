@@ -185,14 +185,17 @@ func (c *control) run(signals <-chan os.Signal) error {
 			endLoop()
 			err := <-ended
 			c.log.Info("handing over to the next controller")
-			return c.leave(errors.Join(err, c.processes.Handover()))
+			c.alerts.Close()
+			// The store stays open: closing would delete its journal, which a full disk could not replace.
+			return errors.Join(err, c.processes.Handover())
 		case err := <-ended:
 			c.closeDoors()
 			if err != nil {
 				return errors.Join(err, c.processes.Handover())
 			}
 			c.log.Info("stopped")
-			return c.leave(c.keeper.Shutdown())
+			c.alerts.Close()
+			return errors.Join(c.keeper.Shutdown(), c.store.Close())
 		}
 	}
 }
@@ -216,12 +219,4 @@ func (c *control) closeDoors() {
 	doors.Go(c.inlets.close)
 	doors.Wait()
 	c.loader.Close()
-}
-
-func (c *control) leave(err error) error {
-	c.alerts.Close()
-	if errors.Is(err, status.ErrDamaged) {
-		return err
-	}
-	return errors.Join(err, c.store.Close())
 }
