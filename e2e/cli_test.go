@@ -242,22 +242,29 @@ func TestDocsAPIExamplesRun(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "curl")
 	r := rig.New(t)
-	page := r.Read(rig.Root() + "/docs/api.md")
-	r.Start(regexp.MustCompile("(?s)```toml\n(.*?)```").FindStringSubmatch(page)[1])
+	const page = "docs/api.md"
+	r.Start(rig.Examples(t, page, "toml")[0])
 	r.WaitState("web", "running")
 
-	examples := regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:\n```json\n(.*?)```)?").FindAllStringSubmatch(page, -1)
-	if len(examples) < 5 {
-		t.Fatalf("found only %d examples", len(examples))
-	}
-	for _, example := range examples[1:] {
-		res := r.Exec(r.Program("sh", "-c", examples[0][1]+example[1]))
+	// The first block defines the function that the others call.
+	calls, replies := rig.Examples(t, page, "sh"), rig.Examples(t, page, "json")
+	for i, call := range calls[1:] {
+		res := r.Exec(r.Program("sh", "-c", calls[0]+call))
 		var shown, got any
-		r.Check(json.Unmarshal([]byte(example[2]), &shown))
+		r.Check(json.Unmarshal([]byte(replies[i]), &shown))
 		if err := json.NewDecoder(strings.NewReader(res.Stdout)).Decode(&got); err != nil || !abridges(shown, got) {
-			t.Errorf("%sgave %v\nand the page shows %s", example[1], res, example[2])
+			t.Errorf("%sgave %v\nand the page shows %s", call, res, replies[i])
 		}
 	}
+}
+
+func TestDocsRunsAndMetricsExamplesWork(t *testing.T) {
+	r := startQueue(t, rig.Examples(t, "docs/runs.md", "toml")[0])
+	r.Write("notes/today", "")
+	if r.OK("trigger", "backup", "--wait"); !r.Exists("notes.tar.gz") {
+		t.Error("the backup made no archive")
+	}
+	r.OK("check", r.Write("metrics.toml", rig.Examples(t, "docs/metrics.md", "toml")[0]))
 }
 
 // abridges reports whether shown is got, less some fields and last items.

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/segmentio/encoding/json" // four times as quick to decode a long list
+	"github.com/segmentio/encoding/json" // linked anyway by the MCP SDK, and four times as quick on a long list
 
 	"harness/status"
 )
@@ -189,13 +189,18 @@ func (c *Client) Diff(ctx context.Context, o Overlay) (Diff, error) {
 
 // Harnesses returns every harness by name, and the number of config errors.
 func (c *Client) Harnesses(ctx context.Context) (list []status.Harness, configErrors int, err error) {
-	data, header, err := c.exchange(ctx, http.MethodGet, "/v1/harnesses", nil)
-	if err != nil {
-		return nil, 0, err
+	doc, configErrors, err := c.HarnessesJSON(ctx)
+	if err == nil {
+		err = json.Unmarshal(doc, &list)
 	}
-	configErrors, _ = strconv.Atoi(header.Get("Harness-Config-Errors"))
-	err = json.Unmarshal(data, &list)
 	return list, configErrors, err
+}
+
+// HarnessesJSON is Harnesses for a caller that would only encode the list again.
+func (c *Client) HarnessesJSON(ctx context.Context) (doc []byte, configErrors int, err error) {
+	doc, header, err := c.exchange(ctx, http.MethodGet, "/v1/harnesses", nil)
+	configErrors, _ = strconv.Atoi(header.Get("Harness-Config-Errors"))
+	return doc, configErrors, err
 }
 
 // Describe returns all that is known of one harness.

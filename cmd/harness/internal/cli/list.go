@@ -36,14 +36,14 @@ A column that is empty is left out, as are the less important ones on a narrow t
 			if watch {
 				return a.watchList(cmd.Context())
 			}
-			l, err := a.fetchList(cmd.Context())
-			if err != nil {
-				return err
-			}
 			if a.json {
-				a.configErrors(a.errs, l.problems)
+				return a.listJSON(cmd.Context())
 			}
-			return a.show(l.harnesses, func() { a.printList(a.out, l) })
+			l, err := a.fetchList(cmd.Context())
+			if err == nil {
+				a.printList(a.out, l)
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print the list again at every change; with --json, one array a line")
@@ -56,14 +56,34 @@ type listing struct {
 }
 
 func (a *app) fetchList(ctx context.Context) (listing, error) {
-	harnesses, problems, err := a.client.Harnesses(ctx)
-	l := listing{harnesses: orEmpty(harnesses)}
-	if err != nil || problems == 0 {
-		return l, err
+	harnesses, n, err := a.client.Harnesses(ctx)
+	if err != nil {
+		return listing{}, err
+	}
+	problems, err := a.fetchProblems(ctx, n)
+	return listing{orEmpty(harnesses), problems}, err
+}
+
+// fetchProblems costs a request only when the list's reply has counted some.
+func (a *app) fetchProblems(ctx context.Context, counted int) ([]schema.Problem, error) {
+	if counted == 0 {
+		return nil, nil
 	}
 	d, err := a.client.Daemon(ctx)
-	l.problems = d.ConfigErrors
-	return l, err
+	return d.ConfigErrors, err
+}
+
+func (a *app) listJSON(ctx context.Context) error {
+	doc, n, err := a.client.HarnessesJSON(ctx)
+	if err != nil {
+		return err
+	}
+	problems, err := a.fetchProblems(ctx, n)
+	if err != nil {
+		return err
+	}
+	a.configErrors(a.errs, problems)
+	return a.out.RawJSON(doc)
 }
 
 func (a *app) printList(p *text.Printer, l listing) {

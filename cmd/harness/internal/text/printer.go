@@ -12,6 +12,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/term"
+	"github.com/tidwall/pretty"
 
 	"harness/runtime/output"
 )
@@ -92,21 +93,35 @@ func (p *Printer) paint(s Style, text string) string {
 }
 
 // JSON prints v, indented.
-func (p *Printer) JSON(v any) error { return p.encode(v, "  ") }
+func (p *Printer) JSON(v any) error {
+	doc, err := encode(v)
+	if err != nil {
+		return err
+	}
+	return p.RawJSON(doc)
+}
+
+// RawJSON prints a document that is encoded already, indented.
+func (p *Printer) RawJSON(doc []byte) error {
+	_, err := p.Write(escapeControls(pretty.PrettyOptions(doc, &pretty.Options{Indent: "  "})))
+	return err
+}
 
 // JSONLine prints v on one line.
-func (p *Printer) JSONLine(v any) error { return p.encode(v, "") }
+func (p *Printer) JSONLine(v any) error {
+	doc, err := encode(v)
+	if err == nil {
+		_, err = p.Write(escapeControls(doc))
+	}
+	return err
+}
 
-func (p *Printer) encode(v any, indent string) error {
+func encode(v any) ([]byte, error) {
 	var buf bytes.Buffer
 	enc := json.NewEncoder(&buf)
 	enc.SetEscapeHTML(false)
-	enc.SetIndent("", indent)
-	if err := enc.Encode(v); err != nil {
-		return err
-	}
-	_, err := p.Write(escapeControls(buf.Bytes()))
-	return err
+	err := enc.Encode(v)
+	return buf.Bytes(), err
 }
 
 // escapeControls escapes DEL, the C1 codes and those that reorder text, which JSON allows bare and terminals obey.
