@@ -217,6 +217,20 @@ func TestAFullScreenProgramIsLoggedAsLinesNotRepaints(t *testing.T) {
 	})
 }
 
+func TestStreamedRowsAreLoggedWholeAndInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		const answer = "The first row takes a while to arrive.\nShort.\nAnd so does the third, as it happens.\n"
+		b.print("\x1b[H")
+		for _, r := range strings.ReplaceAll(answer, "\n", "\r\n") {
+			b.print("%c", r)
+			time.Sleep(30 * time.Millisecond)
+		}
+		time.Sleep(5 * time.Second)
+		b.wantLog(answer)
+	})
+}
+
 func TestLinesAroundAProgressDisplayAreAllLogged(t *testing.T) {
 	b := newBench(t)
 	var want strings.Builder

@@ -133,15 +133,29 @@ func (j *journal) scrolled(row uv.Line) {
 // record logs the lines that are new and ready, and reports whether any is left to wait for.
 func (j *journal) record(ready func(s *sighting, restless bool) bool) (waiting bool) {
 	copies := map[string]int{}
+	type candidate struct {
+		text  string
+		ready bool
+	}
+	var fresh []candidate
+	lastReady := -1
 	for _, line := range j.read() {
 		copies[line.text]++
 		restless := j.restless(line)
-		switch s := j.sight(line.text); {
-		case copies[line.text] <= s.logged:
-		case ready(s, restless):
+		if s := j.sight(line.text); copies[line.text] > s.logged {
+			c := candidate{line.text, ready(s, restless)}
+			if c.ready {
+				lastReady = len(fresh)
+			}
+			fresh = append(fresh, c)
+		}
+	}
+	for i, c := range fresh {
+		// A row that was streamed in has been restless, and still belongs before the rows below it.
+		if s := j.known[c.text]; c.ready || i < lastReady && j.tick > s.first {
 			s.logged++
-			j.log(line.text)
-		default:
+			j.log(c.text)
+		} else {
 			waiting = true
 		}
 	}
