@@ -14,6 +14,8 @@ type proposal struct {
 	tables tables
 	// whole says that these are the tables of the file's next version and no others.
 	whole bool
+	// early says that some come from a version whose removals are not yet believed.
+	early bool
 	// evict says that the file is no longer part of the configuration.
 	evict bool
 }
@@ -95,7 +97,33 @@ func problemsOf(objections []objection) []schema.Problem {
 }
 
 // try puts the proposals in force if they fit, together, with everything else.
-func (c *config) try(proposals []*proposal) (objections []objection) {
+func (c *config) try(proposals []*proposal) []objection {
+	before, warnings, objections := c.apply(proposals)
+	if len(objections) > 0 {
+		c.undo(before)
+		return objections
+	}
+	c.linkWarnings, c.changed = warnings, c.changed || len(before) > 0
+	for _, p := range proposals {
+		c.commit(p)
+	}
+	return nil
+}
+
+func (c *config) fits(p *proposal) bool {
+	before, _, objections := c.apply([]*proposal{p})
+	c.undo(before)
+	return len(objections) == 0
+}
+
+func (c *config) undo(before tables) {
+	for k, t := range before {
+		c.fleet.set(k, t)
+	}
+}
+
+// apply changes the fleet, and returns the tables that it replaced.
+func (c *config) apply(proposals []*proposal) (before tables, warnings []schema.Conflict, objections []objection) {
 	before, changedBy := tables{}, map[key]*proposal{}
 	change := func(p *proposal, k key, t *table) {
 		if _, noted := before[k]; !noted {
@@ -122,7 +150,7 @@ func (c *config) try(proposals []*proposal) (objections []objection) {
 			}
 		}
 	}
-	warnings := c.linkWarnings
+	warnings = c.linkWarnings
 	if len(before) > 0 {
 		var conflicts []schema.Conflict
 		conflicts, warnings = schema.CheckLinks(c.fleet.declared())
@@ -130,17 +158,7 @@ func (c *config) try(proposals []*proposal) (objections []objection) {
 			objections = append(objections, c.blame(conflict, changedBy))
 		}
 	}
-	if len(objections) > 0 {
-		for k, t := range before {
-			c.fleet.set(k, t)
-		}
-		return objections
-	}
-	c.linkWarnings, c.changed = warnings, c.changed || len(before) > 0
-	for _, p := range proposals {
-		c.commit(p)
-	}
-	return nil
+	return before, warnings, objections
 }
 
 func (c *config) duplicate(p *proposal, k key, holder *table) objection {
@@ -204,7 +222,7 @@ func (c *config) declaredButRejected(others []key) string {
 // commit notes that a proposal is in force.
 func (c *config) commit(p *proposal) {
 	f := p.file
-	f.force = p.tables
+	f.force, f.early = p.tables, p.early
 	if p.evict {
 		f.next = &version{missing: true}
 	}

@@ -128,15 +128,15 @@ func (c *config) settle() {
 	}
 	c.admit(nil, append(evicted, others...))
 
-	var refreshed []*proposal
+	var fallen []*proposal
 	for _, f := range c.files {
 		if len(f.problems) > 0 {
-			if p := c.refresh(f); p != nil {
-				refreshed = append(refreshed, p)
+			if p := c.fallBack(f); p != nil {
+				fallen = append(fallen, p)
 			}
 		}
 	}
-	c.admit(nil, refreshed)
+	c.admit(nil, fallen)
 }
 
 // proposal returns what a file asks for, or nil if it has no valid next version.

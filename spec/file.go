@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,9 +13,6 @@ import (
 	"harness/spec/disk"
 	"harness/spec/lastgood"
 )
-
-// removalGrace is how long a removal must last before it is believed.
-const removalGrace = 2 * time.Second
 
 // file is one source of definitions: the global file, a drop-in, a project's
 // file or a scratchpad, whose path is its name.
@@ -35,13 +31,15 @@ type file struct {
 	// force is what the file contributes: good's tables, and those that a
 	// version added while its removals were not yet believed.
 	force tables
+	early bool // force has such additions
 	// next is the version on disk, for as long as it is not in force.
 	next *version
-	// leaving holds when each table in force was first found missing or cut short.
-	leaving   map[key]time.Time
-	problems  []schema.Problem
-	warnings  []schema.Problem
-	busySince time.Time
+	// leaving holds the tables in force that next lacks or has cut short, until believedAt.
+	leaving    tables
+	believedAt time.Time
+	problems   []schema.Problem
+	warnings   []schema.Problem
+	busySince  time.Time
 	// names lists the files that force and next name.
 	names []string
 }
@@ -138,86 +136,4 @@ func (f *file) noteNames(next *version) {
 	}
 	slices.Sort(f.names)
 	f.names = slices.Compact(f.names)
-}
-
-// propose returns what a valid next version asks for now. A file cut short
-// loses its later tables and the end of its last one, so those stay as they
-// were until the loss has lasted.
-func (c *config) propose(f *file) *proposal {
-	p := &proposal{file: f, tables: f.next.tables, whole: true}
-	if c.onDemand {
-		return p
-	}
-	leaving := map[key]time.Time{}
-	for k, old := range f.force {
-		if t := f.next.tables[k]; t != nil && (k != f.next.last || t.keys >= old.keys) {
-			continue
-		}
-		since, known := f.leaving[k]
-		if !known {
-			since = c.removalTime(f)
-		}
-		leaving[k] = since
-		if until := since.Add(removalGrace); c.now.Before(until) {
-			if p.whole {
-				p.tables, p.whole = tables{}, false
-				maps.Copy(p.tables, f.next.tables)
-			}
-			p.tables[k] = old
-			c.lookAgain(f.path, until)
-		}
-	}
-	f.leaving = leaving
-	return p
-}
-
-// isLeaving reports whether a table in force is within the grace of its removal.
-func (c *config) isLeaving(k key) bool {
-	t := c.fleet.tables[k]
-	return t != nil && c.now.Before(t.piece.file.leaving[k].Add(removalGrace))
-}
-
-// removalTime dates a removal. One that is found at start may have lasted for
-// long already, which the file's times tell, or else its directory's.
-func (c *config) removalTime(f *file) time.Time {
-	if !c.starting {
-		return c.now
-	}
-	stamp := f.reader.Stamp
-	if f.next.missing {
-		steps := disk.Steps(f.path)
-		stamp = disk.Stat(filepath.Dir(steps[len(steps)-1]))
-	}
-	changed := stamp.Changed()
-	if changed.After(c.now) {
-		return c.now
-	}
-	return changed
-}
-
-// refresh follows the files that a rejected file's tables in force name, so
-// that an error elsewhere in it does not hold up a new secret.
-func (c *config) refresh(f *file) *proposal {
-	if f.project != nil {
-		return nil
-	}
-	var p *proposal
-	rebuilt := map[*piece]*piece{}
-	for k, old := range f.force {
-		fresh, done := rebuilt[old.piece]
-		if !done {
-			if !old.piece.upToDate(c.named) {
-				fresh = c.compilePiece(f, old.piece.excerpt, c.named, false)
-			}
-			rebuilt[old.piece] = fresh
-		}
-		if fresh == nil || len(fresh.problems) > 0 {
-			continue
-		}
-		if p == nil {
-			p = &proposal{file: f, tables: maps.Clone(f.force)}
-		}
-		p.tables[k] = fresh.tables[k]
-	}
-	return p
 }

@@ -73,13 +73,11 @@ func Open(o Options, publish func(*Snapshot)) (*Loader, error) {
 func (c *config) awaitRemovals() {
 	var last time.Time
 	for _, f := range c.files {
-		for _, since := range f.leaving {
-			if since.After(last) {
-				last = since
-			}
+		if c.holding(f) && f.believedAt.After(last) {
+			last = f.believedAt
 		}
 	}
-	if wait := time.Until(last.Add(removalGrace)); wait > 0 {
+	if wait := time.Until(last); wait > 0 {
 		time.Sleep(wait)
 		c.begin(false)
 		c.pass(hints{all: true})

@@ -42,22 +42,8 @@ type excerpt struct {
 // that it changed and a syntax error in one does not hide the errors of others.
 // A file whose tables do not each stand in one place is left whole.
 func split(path, text string) []excerpt {
-	var starts []int
-	var current key
-	seen, divisible := map[key]bool{}, true
-	err := outline.Walk(text, func(parts []string, offset int) {
-		k, whole := keyOf(parts)
-		if k == current {
-			return
-		}
-		start := strings.LastIndexByte(text[:offset], '\n') + 1
-		if !divisible || !whole || seen[k] || text[offset] != '[' || strings.Trim(text[start:offset], " \t") != "" {
-			divisible = false
-			return
-		}
-		current, seen[k], starts = k, true, append(starts, start)
-	})
-	if !divisible || len(starts) == 0 || errors.Is(err, outline.ErrTooDeep) {
+	starts := tableStarts(text)
+	if len(starts) == 0 {
 		return []excerpt{{path: path, text: text, first: 1}}
 	}
 	starts[0] = 0
@@ -69,6 +55,40 @@ func split(path, text string) []excerpt {
 	}
 	return excerpts
 }
+
+// tableStarts returns the offset of each table's first line, or nil if the file cannot be cut.
+func tableStarts(text string) (starts []int) {
+	const maxFaults = 100
+	var current key
+	seen, divisible := map[key]bool{}, true
+	for from, faults := 0, 0; faults < maxFaults; faults++ {
+		err := outline.Walk(text[from:], func(parts []string, offset int) {
+			k, whole := keyOf(parts)
+			if offset += from; !divisible || whole && k == current && text[offset] == '[' || current != (key{}) && text[offset] != '[' {
+				return
+			}
+			start := lineStart(text, offset)
+			divisible = whole && !seen[k] && text[offset] == '[' && strings.Trim(text[start:offset], " \t") == ""
+			current, seen[k], starts = k, true, append(starts, start)
+		})
+		fault, faulty := errors.AsType[*outline.Error](err)
+		if !divisible || errors.Is(err, outline.ErrTooDeep) {
+			return nil
+		} else if !faulty {
+			break
+		}
+		// The file is invalid by now, so the next line that opens a bracket may be taken for a header.
+		at := from + fault.Offset
+		next := strings.Index(text[at:], "\n[")
+		if next < 0 {
+			break
+		}
+		from = at + next + 1
+	}
+	return starts
+}
+
+func lineStart(text string, offset int) int { return strings.LastIndexByte(text[:offset], '\n') + 1 }
 
 func (e excerpt) parse() (schema.Table, *schema.Problem) {
 	// The parser recurses without limit.

@@ -26,7 +26,7 @@ func (e excerpt) syntaxProblem(err toml.ParseError) *schema.Problem {
 }
 
 func lineAround(text string, offset int) string {
-	line, _, _ := strings.Cut(text[strings.LastIndexByte(text[:offset], '\n')+1:], "\n")
+	line, _, _ := strings.Cut(text[lineStart(text, offset):], "\n")
 	return line
 }
 

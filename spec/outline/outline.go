@@ -234,6 +234,8 @@ func (s *scanner) quoted() error {
 		switch c := s.text[s.at]; {
 		case c == '\\' && quote == '"':
 			s.at++
+		case c == '\n' && len(closer) == 1:
+			return s.fail(ErrSyntax)
 		case c == quote && s.take(closer):
 			// A multi-line string may end in quotes of its own.
 			for len(closer) == 3 && s.at < len(s.text) && s.text[s.at] == quote {
