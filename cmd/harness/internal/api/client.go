@@ -26,6 +26,8 @@ var ErrNoDaemon = errors.New("the daemon is not running")
 // ErrHungUp means that the connection ended before the reply did, as it may when the controller is replaced.
 var ErrHungUp = errors.New("the daemon hung up before it had answered")
 
+var errSilent = errors.New("the daemon has not answered for a minute; its log may say why")
+
 // HasCode reports whether err is the daemon's refusal with that code.
 func HasCode(err error, code Code) bool {
 	refusal, ok := errors.AsType[*Error](err)
@@ -111,9 +113,15 @@ func (c *Client) explain(ctx context.Context, err error) error {
 
 // exchange returns the whole of a reply. A query that a restart cuts off is asked again.
 func (c *Client) exchange(ctx context.Context, method, path string, body any) ([]byte, http.Header, error) {
+	if method != http.MethodGet {
+		return c.exchangeOnce(ctx, method, path, body)
+	}
+	// The keeper holds the socket open, so a controller that cannot start would be waited for without end.
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errSilent)
+	defer cancel()
 	for try := 0; ; try++ {
 		data, header, err := c.exchangeOnce(ctx, method, path, body)
-		if method != http.MethodGet || !Transient(err) || try == 5 {
+		if !Transient(err) || try == 5 {
 			return data, header, err
 		}
 		time.Sleep(10 * time.Millisecond << try)
@@ -240,9 +248,12 @@ func (c *Client) Run(ctx context.Context, name string, id int64) (status.Record,
 }
 
 // WaitRun returns a record once it is finished, however often the controller is replaced meanwhile.
-func (c *Client) WaitRun(ctx context.Context, name string, id int64) (status.Record, error) {
-	for {
-		r, err := call[status.Record](ctx, c, http.MethodGet, fmt.Sprintf("%s/runs/%d?wait=1", harnessPath(name), id), nil)
+func (c *Client) WaitRun(ctx context.Context, name string, id int64) (r status.Record, err error) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		data, _, err := c.exchangeOnce(ctx, http.MethodGet, fmt.Sprintf("%s/runs/%d?wait=1", harnessPath(name), id), nil)
+		if err == nil {
+			err = json.Unmarshal(data, &r)
+		}
 		if !Transient(err) {
 			return r, err
 		}
