@@ -30,6 +30,9 @@ func (o *Observer) attribute(peers []*watch) {
 		}
 		if len(owners) > 1 {
 			o.ambiguous.Add(1)
+			for _, w := range owners {
+				w.Claims.Ambiguous = true
+			}
 			o.log.Info("a transcript could belong to several processes, and counts for none; give each its own workdir",
 				"level", "warn", "kind", peers[0].Kind, "workdir", owners[0].Workdir)
 		}
@@ -96,7 +99,7 @@ func (w *watch) verdictOn(id string) verdict {
 
 // claims is zero until the process has had to share its directory.
 func (w *watch) claims() Claims {
-	c := Claims{Until: w.Claims.Until}
+	c := Claims{Until: w.Claims.Until, Ambiguous: w.Claims.Ambiguous}
 	for name, s := range w.sessions {
 		switch {
 		case s.parent != "":
@@ -107,7 +110,7 @@ func (w *watch) claims() Claims {
 		}
 	}
 	if c.Until.IsZero() || len(w.ids) > 0 {
-		return Claims{}
+		return Claims{Ambiguous: c.Ambiguous}
 	}
 	c.Own = slices.Compact(slices.Sorted(slices.Values(append(c.Own, w.Claims.Own...))))
 	return c

@@ -35,11 +35,13 @@ type Claims struct {
 	// Of the sessions begun up to Until, only those in Own are the process's.
 	Until time.Time `json:"until"`
 	Own   []string  `json:"own,omitempty"`
+	// Ambiguous is Totals.Ambiguous.
+	Ambiguous bool `json:"ambiguous,omitempty"`
 }
 
 // Equal reports whether c and other say the same.
 func (c Claims) Equal(other Claims) bool {
-	return c.Until.Equal(other.Until) && slices.Equal(c.Own, other.Own)
+	return c.Until.Equal(other.Until) && slices.Equal(c.Own, other.Own) && c.Ambiguous == other.Ambiguous
 }
 
 // Locate describes the process that h is about to start in workdir with env.

@@ -40,6 +40,8 @@ type Totals struct {
 	LastSuccess, LastActivity time.Time
 	// Failing is set while the latest model call is a failed one.
 	Failing *Failure
+	// Ambiguous says that a session which may be this process's is left out, so that the figures may be short.
+	Ambiguous bool
 	// Claims is to be kept in the Subject whenever it changes.
 	Claims Claims
 }

@@ -177,7 +177,7 @@ func (w *watch) totals() Totals {
 	t := combine(w.recorded, w.streamed)
 	t.Transcript, t.LastActivity = w.transcript, w.lastActivity
 	t.Sessions = max(w.ownSessions(), len(w.ids))
-	t.Claims = w.claims()
+	t.Claims, t.Ambiguous = w.claims(), w.Claims.Ambiguous
 	return t
 }
 
