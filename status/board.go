@@ -1,7 +1,9 @@
 package status
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -14,20 +16,27 @@ import (
 type Board struct {
 	Feed
 
-	mu        sync.RWMutex
-	harnesses map[string]*Harness
+	mu      sync.RWMutex
+	entries map[string]*entry
+}
+
+type entry struct {
+	*Harness
+
+	// encoded is kept, because most of a fleet does not change from one list to the next.
+	encoded func() ([]byte, error)
 }
 
 // Put publishes h, which must not be modified afterwards.
 func (b *Board) Put(h *Harness) {
 	b.mu.Lock()
-	if b.harnesses == nil {
-		b.harnesses = map[string]*Harness{}
+	if b.entries == nil {
+		b.entries = map[string]*entry{}
 	}
-	old := b.harnesses[h.Name]
-	b.harnesses[h.Name] = h
+	old := b.entries[h.Name]
+	b.entries[h.Name] = &entry{Harness: h, encoded: sync.OnceValues(func() ([]byte, error) { return json.Marshal(h) })}
 	b.mu.Unlock()
-	if b.heard() && !reflect.DeepEqual(old, h) {
+	if b.heard() && (old == nil || !reflect.DeepEqual(old.Harness, h)) {
 		b.Announce(Change{At: time.Now(), Kind: HarnessChanged, Harness: h.Name, Status: h})
 	}
 }
@@ -35,8 +44,8 @@ func (b *Board) Put(h *Harness) {
 // Remove withdraws a harness.
 func (b *Board) Remove(name string) {
 	b.mu.Lock()
-	_, listed := b.harnesses[name]
-	delete(b.harnesses, name)
+	_, listed := b.entries[name]
+	delete(b.entries, name)
 	b.mu.Unlock()
 	if listed {
 		b.Announce(Change{At: time.Now(), Kind: HarnessRemoved, Harness: name})
@@ -47,14 +56,39 @@ func (b *Board) Remove(name string) {
 func (b *Board) Get(name string) *Harness {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.harnesses[name]
+	if e := b.entries[name]; e != nil {
+		return e.Harness
+	}
+	return nil
+}
+
+func (b *Board) sorted() []*entry {
+	b.mu.RLock()
+	entries := slices.AppendSeq(make([]*entry, 0, len(b.entries)), maps.Values(b.entries))
+	b.mu.RUnlock()
+	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.Name, b.Name) })
+	return entries
 }
 
 // List returns every status, by name.
 func (b *Board) List() []*Harness {
-	b.mu.RLock()
-	list := slices.AppendSeq(make([]*Harness, 0, len(b.harnesses)), maps.Values(b.harnesses))
-	b.mu.RUnlock()
-	slices.SortFunc(list, func(a, b *Harness) int { return cmp.Compare(a.Name, b.Name) })
+	entries := b.sorted()
+	list := make([]*Harness, len(entries))
+	for i, e := range entries {
+		list[i] = e.Harness
+	}
 	return list
+}
+
+// ListJSON returns List as JSON.
+func (b *Board) ListJSON() ([]byte, error) {
+	entries := b.sorted()
+	items := make([][]byte, len(entries))
+	for i, e := range entries {
+		var err error
+		if items[i], err = e.encoded(); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]")), nil
 }

@@ -16,7 +16,11 @@ const recentRuns = 10
 
 func (s *Server) list(w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Harness-Config-Errors", strconv.Itoa(len(s.Controller.Snapshot().Errors)))
-	return reply(w, http.StatusOK, s.Board.List())
+	data, err := s.Board.ListJSON()
+	if err == nil {
+		send(w, http.StatusOK, data)
+	}
+	return err
 }
 
 func (s *Server) describe(r *http.Request) (api.Description, error) {
