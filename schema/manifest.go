@@ -17,6 +17,11 @@ func (p Pin) String() string { return p.Stable + "/" + p.Name + "@" + p.SHA }
 // Dir returns the pin's folder in the store of installed packages.
 func (p Pin) Dir(store string) string { return filepath.Join(store, p.Stable, p.Name, p.SHA) }
 
+// SamePackage reports whether source pins this package, at any commit.
+func (p Pin) SamePackage(source string) bool {
+	return strings.HasPrefix(source, p.Stable+"/"+p.Name+"@")
+}
+
 // ParsePin reads a pin. Each part of it is safe as the name of a directory.
 func ParsePin(source string) (Pin, error) {
 	var p Pin

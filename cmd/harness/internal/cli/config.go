@@ -40,6 +40,7 @@ Write "[server]" if a harness is called server too.`,
 		sub.Flags().StringVar(&e.file, "file", "", "use this config `FILE`: a drop-in, or a project's harness.toml")
 		cmd.AddCommand(sub)
 	}
+	cmd.AddCommand(configSchemaCommand(a))
 	return cmd
 }
 

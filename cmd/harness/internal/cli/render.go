@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"harness/cmd/harness/internal/text"
+	"harness/reconcile"
+	"harness/runtime/launch"
+	"harness/schema"
+	"harness/schema/template"
+	"harness/spec"
+	"harness/status"
+	"harness/status/store"
+)
+
+func init() { register(renderCommand) }
+
+// maxEventFile is above what the largest delivery makes, so only an endless stream is cut.
+const maxEventFile = 256 << 20
+
+// rendering is what a run would get, with secrets masked.
+type rendering struct {
+	Harness        string            `json:"harness"`
+	Workdir        string            `json:"workdir"`
+	Argv           []string          `json:"argv"`
+	Prompt         string            `json:"prompt,omitempty"`
+	PromptDelivery schema.Delivery   `json:"prompt_delivery,omitempty"`
+	Untrusted      []template.Fenced `json:"untrusted,omitempty"`
+}
+
+func renderCommand(a *app) *cobra.Command {
+	var eventFile string
+	cmd := &cobra.Command{
+		Use:   "render NAME",
+		Short: "Show the arguments and the prompt that a run would get",
+		Long: `Show the arguments and the prompt that a run would get, with secrets masked.
+It needs no daemon and starts nothing. A job is shown as its next run: fired by
+the event if there is one, else by its schedule, else by hand.`,
+		Example: `  harness render nightly
+  harness render review --event ~/.local/state/harness/jobs/review/7.event.json`,
+		Args:              needs("NAME"),
+		ValidArgsFunction: a.completeName,
+		RunE: func(_ *cobra.Command, args []string) error {
+			config := spec.Load(a.places.SpecOptions(), nil)
+			h, err := a.inForce(config, args[0])
+			if err != nil {
+				return err
+			}
+			request, err := a.nextRequest(config, h, eventFile)
+			if err != nil {
+				return err
+			}
+			command, err := launch.Render(request)
+			if eventFile == "" && errors.Is(err, schema.ErrUnresolved) && len(h.Triggers) > 0 {
+				return fmt.Errorf("%w, or render it with --event FILE", err)
+			}
+			if err != nil {
+				return err
+			}
+			mask := reconcile.Masker(config.Secrets, h)
+			r := rendering{h.Name, command.Dir, command.Argv, mask.String(command.Prompt), h.PromptDelivery, command.Fenced}
+			for i, arg := range r.Argv {
+				r.Argv[i] = mask.String(arg)
+			}
+			return a.show(r, func() { a.printRendering(r) })
+		},
+	}
+	cmd.Flags().StringVar(&eventFile, "event", "", "render with the event in `FILE`")
+	return cmd
+}
+
+// inForce finds a definition with no daemon, and says so when it is not the one last saved.
+func (a *app) inForce(config *spec.Snapshot, name string) (*spec.Harness, error) {
+	h := cmp.Or(config.Harnesses[a.currentProject()+"/"+name], config.Harnesses[name])
+	switch {
+	case h == nil && len(config.Errors) > 0:
+		return nil, fmt.Errorf("no harness %q is in force, and the config has errors:\n%w", name, joinProblems(config.Errors))
+	case h == nil:
+		return nil, fmt.Errorf("no harness %q; %s", name, schema.Suggest(name, slices.Sorted(maps.Keys(config.Harnesses)), "see `harness list`"))
+	case config.Rejected[h.File]:
+		a.errs.Printf("%v %s has errors, so this is its last good version; see `harness check`\n", text.Warn.Of("warning:"), a.places.Short(h.File))
+	case h.Waiting:
+		a.errs.Printf("%v a change to %s waits for `harness up`, so this is the accepted version\n", text.Warn.Of("warning:"), a.places.Short(h.File))
+	}
+	return h, nil
+}
+
+func joinProblems(problems []schema.Problem) error {
+	errs := make([]error, len(problems))
+	for i, p := range problems {
+		errs[i] = p
+	}
+	return errors.Join(errs...)
+}
+
+// nextRequest describes the spawn that would come next.
+func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile string) (launch.Request, error) {
+	state := a.places.State
+	r := launch.Request{Harness: h.Harness, PackageDir: h.PackageDir, PromptFile: state.Prompt(h.Name), Environ: os.Environ(), Now: time.Now(), ReadFile: h.ReadFile}
+	if !h.IsJob() {
+		if eventFile != "" {
+			return r, fmt.Errorf("harness %q is not a job, so it never gets an event; leave out --event", h.Name)
+		}
+		return r, nil
+	}
+	id, err := a.lastRunID(h.Name)
+	if err != nil {
+		return r, err
+	}
+	id++
+	r.Run, r.PromptFile = &launch.Run{ID: id, Trigger: string(status.ByManual)}, state.Run(h.Name, id, status.PromptFile)
+	if h.Worktree {
+		r.Workdir = state.Worktree(h.Name, id)
+	}
+	if eventFile == "" {
+		if h.Schedule != nil {
+			r.Run.Trigger = string(status.BySchedule)
+		}
+		return r, nil
+	}
+	file, err := openEvent(eventFile)
+	if err != nil {
+		return r, err
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxEventFile))
+	if err != nil {
+		return r, err
+	}
+	if r.Event, err = config.Replay(h, data); err != nil {
+		return r, fmt.Errorf("%s: %w", eventFile, err)
+	}
+	r.Run.Trigger, r.Run.Source, r.EventFile = string(r.Event.Kind), r.Event.Source, state.Run(h.Name, id, status.EventFile)
+	if !r.Event.Fires(h.Match, h.Exclude) {
+		a.errs.Printf("%v this event would not fire %s, because of its match or exclude\n", text.Warn.Of("warning:"), h.Name)
+	}
+	return r, nil
+}
+
+func (a *app) lastRunID(name string) (int64, error) {
+	reader, err := store.OpenReader(a.places.State)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = reader.Close() }()
+	last := a.places.State.HighestRun(name)
+	runs, err := reader.Runs(name, 1)
+	if len(runs) > 0 {
+		last = max(last, runs[0].RunID)
+	}
+	return last, err
+}
+
+func (a *app) printRendering(r rendering) {
+	a.out.Printf("%v %s\n%v\n", text.Bold.Of("workdir"), r.Workdir, text.Bold.Of("argv"))
+	for i, arg := range r.Argv {
+		a.out.Printf("  %v %s\n", text.Dim.Of(fmt.Sprintf("[%d]", i)), strconv.Quote(arg))
+	}
+	if r.Prompt != "" {
+		a.out.Printf("%v (by %s)\n", text.Bold.Of("prompt"), string(cmp.Or(r.PromptDelivery, schema.DeliverArgv)))
+		a.out.Lines("  ", strings.TrimRight(r.Prompt, "\r\n"))
+	}
+}
