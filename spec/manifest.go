@@ -27,8 +27,11 @@ func ReadPackage(store string, pin schema.Pin) (*schema.Package, error) {
 // CheckPackage validates the package in dir, with the files that it names.
 // Errors call the manifest label.
 func CheckPackage(dir, label string) (*schema.Package, error) {
-	return readManifest(label, schema.Context{Dir: dir, ReadFile: func(path string) ([]byte, error) { return disk.ReadNow(path, maxNamed) }})
+	return readManifest(label, schema.Context{Dir: dir, ReadFile: ReadNamed})
 }
+
+// ReadNamed reads a file that a definition names, such as a prompt.
+func ReadNamed(path string) ([]byte, error) { return disk.ReadNow(path, maxNamed) }
 
 func readManifest(label string, ctx schema.Context) (*schema.Package, error) {
 	data, err := disk.ReadNow(filepath.Join(ctx.Dir, ManifestFile), maxConfig)

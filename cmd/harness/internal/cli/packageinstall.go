@@ -105,6 +105,7 @@ func (in *installer) table(pin schema.Pin) (*edit.Table, error) {
 // records is made a job that only `harness trigger` fires.
 func pinned(t *edit.Table, fetched *pack.Fetched) (schema.Table, error) {
 	ctx, name := t.Context, t.Header[1]
+	ctx.ReadFile = spec.ReadNamed
 	ctx.Package = func(string) (*schema.Package, error) { return fetched.Package, nil }
 	values := edit.With(t.Values, edit.Change{Path: []string{"source"}, Value: fetched.Pin.String()})
 	_, problems := schema.DecodeHarness(name, values, ctx)
@@ -136,7 +137,7 @@ func (in *installer) preview(fetched *pack.Fetched, t *edit.Table, values schema
 		}
 	}
 	if promptFile != "" {
-		prompt, err := spec.ReadFile(promptFile)
+		prompt, err := spec.ReadNamed(promptFile)
 		if err != nil {
 			return err
 		}
