@@ -28,21 +28,7 @@ It stays in the foreground and logs to standard error. With --detach it goes to 
 background, logs to daemon.log in the state directory, and this command returns once it answers.`,
 		Example: "  harness daemon --detach\n  harness daemon status",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := api.CheckSocket(a.places.Socket); err != nil {
-				return err
-			}
-			if !detach {
-				return daemon.Run(a.places)
-			}
-			d, err := a.detach(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return a.show(d, func() {
-				a.out.Printf("The daemon is running (pid %d).\nIt has %s from %s.\n",
-					d.KeeperPID, text.Count(d.Harnesses, "harness"), a.places.Short(d.Config))
-				a.configErrors(a.out, d.ConfigErrors)
-			})
+			return a.runDaemon(cmd.Context(), detach)
 		},
 	}
 	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "run in the background")
@@ -70,12 +56,38 @@ Runs in flight are recorded as interrupted; queued runs wait for the next start.
 		Args:    needs(),
 		RunE:    a.stopDaemon,
 	}, &cobra.Command{
+		// Beside stop and restart, it is what people type.
+		Use:    "start",
+		Hidden: true,
+		Args:   needs(),
+		RunE: func(start *cobra.Command, _ []string) error {
+			return a.runDaemon(start.Context(), true)
+		},
+	}, &cobra.Command{
 		Use:    "controller",
 		Hidden: true,
 		Args:   needs(),
 		RunE:   func(*cobra.Command, []string) error { return daemon.Control(a.places) },
 	})
 	return cmd
+}
+
+func (a *app) runDaemon(ctx context.Context, detach bool) error {
+	if err := api.CheckSocket(a.places.Socket); err != nil {
+		return err
+	}
+	if !detach {
+		return daemon.Run(a.places)
+	}
+	d, err := a.detach(ctx)
+	if err != nil {
+		return err
+	}
+	return a.show(d, func() {
+		a.out.Printf("The daemon is running (pid %d).\nIt has %s from %s.\n",
+			d.KeeperPID, text.Count(d.Harnesses, "harness"), a.places.Short(d.Config))
+		a.configErrors(a.out, d.ConfigErrors)
+	})
 }
 
 func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {

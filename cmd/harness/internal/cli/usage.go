@@ -44,6 +44,10 @@ A figure that no agent reported is left blank. This needs no daemon.`,
 			}
 			if name := a.optionalName(cmd.Context(), args); name != "" {
 				rows = slices.DeleteFunc(rows, func(u status.DayUsage) bool { return u.Harness != name })
+				// A misspelt name must not read as "it has cost nothing".
+				if _, err := a.client.Runs(cmd.Context(), name, 1); len(rows) == 0 && api.HasCode(err, api.CodeNotFound) {
+					return err
+				}
 			}
 			return a.show(orEmpty(rows), func() {
 				if len(rows) == 0 {
