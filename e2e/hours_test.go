@@ -9,9 +9,9 @@ import (
 )
 
 // hoursFromNow is a daily window that opens and closes so many hours from now.
-func hoursFromNow(from, to time.Duration) string {
+func hoursFromNow(from, to int) string {
 	now := time.Now().UTC()
-	return fmt.Sprintf("operating_hours = \"TZ=UTC %s-%s\"\n", now.Add(from*time.Hour).Format("15:04"), now.Add(to*time.Hour).Format("15:04"))
+	return fmt.Sprintf("operating_hours = \"TZ=UTC %s-%s\"\n", now.Add(time.Duration(from)*time.Hour).Format("15:04"), now.Add(time.Duration(to)*time.Hour).Format("15:04"))
 }
 
 func TestOperatingHoursOfAResident(t *testing.T) {

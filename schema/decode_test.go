@@ -18,7 +18,7 @@ func TestKeysThatWouldDoNothingAreRefused(t *testing.T) {
 		job: {`on_change = "hold"`, `after = ["db"]`, `health = { argv = ["x"] }`, `match = { action = ["a"] }`, `exclude = { draft = [true] }`, `group_by = ["repo"]`, `max_iterations = 2`,
 			`worktree_at = "head"`, `worktree = true`, `max_tokens = 1`, `max_cost_usd = 1`, `quota_group = "g"`, `restart_delay = 1`, `max_restarts = 1`, `operating_hours = "09:00-10:00"`},
 		claude:                               {`model = "m"`, `auto_accept = true`, `max_turns = 3`, `quiet = true`, `agent_args = ["x"]`},
-		`harness = "generic" | `:             {`model = "m"`, `quiet = true`, `transcripts = "pi"`},
+		generic:                              {`model = "m"`, `quiet = true`, `transcripts = "pi"`},
 		command + `triggers = ["manual"] | `: {`operating_hours = "09:00-10:00"`, `catch_up = true`},
 		command + `triggers = ["webhook.a"] | operating_hours = "09:00-10:00" | `:   {`hours_shutdown = "graceful"`, `match = { outcome = ["failed"] }`, `group_by = ["meta.id"]`},
 		command + `triggers = ["run.a"] | workdir = "." | worktree = true | `:       {`worktree_at = "event"`, `exclude = { sender = ["bot"] }`},

@@ -90,6 +90,7 @@ func refuse(t *testing.T, o Origin, cases map[string]refusal) {
 const (
 	command = `harness = "command" | argv = ["tool"] | `
 	job     = command + `schedule = "@daily" | `
+	generic = `harness = "generic" | `
 	claude  = `harness = "claude-code" | `
 	hooked  = claude + `triggers = ["webhook.gh"] | `
 )

@@ -172,12 +172,12 @@ func (h *Hours) String() string {
 	var order []span
 	days := map[span]uint64{}
 	for _, s := range h.daily() {
-		d := s.from / day
-		clock := span{s.from - d*day, s.to - d*day}
+		midnight := s.from.Truncate(day)
+		clock := span{s.from - midnight, s.to - midnight}
 		if days[clock] == 0 {
 			order = append(order, clock)
 		}
-		days[clock] |= 1 << d
+		days[clock] |= 1 << (midnight / day)
 	}
 	windows := make([]string, len(order))
 	for i, clock := range order {

@@ -79,11 +79,11 @@ func (s *Schedule) Due(mark, now time.Time) (count int, last time.Time) {
 	// Without monotonic readings, time spent suspended counts.
 	mark, now = mark.Round(0).In(now.Location()), now.Round(0)
 	if s.spec == nil {
-		n := now.Sub(mark) / s.every
-		if n <= 0 {
+		passed := now.Sub(mark).Truncate(s.every)
+		if passed <= 0 {
 			return 0, time.Time{}
 		}
-		return int(n), mark.Add(n * s.every)
+		return int(passed / s.every), mark.Add(passed)
 	}
 	for t := s.Next(mark); !t.After(now); t = s.Next(last) {
 		more, final := s.restOfDay(t, now)

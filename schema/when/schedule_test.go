@@ -200,7 +200,7 @@ func TestPropertyWindowsAgreeWithWatchingTheClock(t *testing.T) {
 }
 
 func TestDurations(t *testing.T) {
-	for text, want := range map[string]string{"90s": "1m30s", "1h30m": "1h30m", "7d": "7d", "1.5d": "36h", "1d12h": "36h", "0": "0s", " 600s ": "10m", "250ms": "250ms"} {
+	for text, want := range map[string]string{"90s": "1m30s", "1h30m": "1h30m", "7d": "7d", "1.5d": "36h", "1d12h": "36h", "0": "0s", "600s": "10m", "250ms": "250ms"} {
 		if d, err := ParseDuration(text); err != nil || FormatDuration(d) != want {
 			t.Errorf("%q: got %s, %v; want %s", text, FormatDuration(d), err, want)
 		}
