@@ -83,7 +83,7 @@ func moment(t, now time.Time) string {
 func (a *app) overview(d *api.Description, now time.Time) *text.Table {
 	f := newFacts()
 	if !slices.ContainsFunc(d.Conditions, func(c status.Condition) bool { return c.Message == d.Note }) {
-		f.add("Note", note(&d.Harness))
+		f.add("Note", text.Note(&d.Harness))
 	}
 	f.plain("Description", d.Description)
 	f.plain("Kind", string(d.Kind))

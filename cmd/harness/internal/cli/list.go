@@ -111,7 +111,7 @@ func (a *app) printList(p *text.Printer, l listing) {
 			}
 		}
 		t.Row(plain(h.Name), text.Dim.Of(string(h.Kind)), text.State(h.State), plain(age), count(h.PID), count(h.Restarts),
-			last, plain(next), count(h.Queued), plain(text.Cost(h.CostTodayUSD)), note(h))
+			last, plain(next), count(h.Queued), plain(text.Cost(h.CostTodayUSD)), text.Note(h))
 	}
 	p.Table(t)
 	if len(l.harnesses) == 0 {
@@ -127,15 +127,6 @@ func count(n int) text.Span {
 		return text.Span{}
 	}
 	return text.Plain.Of(strconv.Itoa(n))
-}
-
-// note is quiet about a harness that is at rest by choice.
-func note(h *status.Harness) text.Span {
-	style := text.Warn
-	if h.State == status.Stopped || h.State == status.OffHours || h.State == status.Completed {
-		style = text.Dim
-	}
-	return style.Of(text.Beside(h.Name, h.Note))
 }
 
 // configErrors prints the errors of the running daemon's config beneath other output.

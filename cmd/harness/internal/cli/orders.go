@@ -128,7 +128,7 @@ func aside(h *status.Harness) string {
 		s += ", " + strconv.Itoa(h.Queued) + " queued"
 	}
 	if h.Note != "" {
-		s += " (" + note(h).Text + ")"
+		s += " (" + text.Note(h).Text + ")"
 	}
 	return s
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 	"pgregory.net/rapid"
+
+	"harness/status"
 )
 
 func printed(width int, t *Table) string {
@@ -97,6 +99,7 @@ func TestWords(t *testing.T) {
 		{Relative(now.Add(-90*time.Second), now), "1m30s ago"},
 		{Clock(now.Add(-time.Hour), now), "11:00:00"},
 		{Clock(now.AddDate(-1, 0, 0), now), "2026-03-04 12:00"},
+		{Note(&status.Harness{Name: "a", Note: `harness "a": no workdir`, WaitingUntil: time.Date(2999, 1, 2, 13, 0, 0, 0, time.Local)}).Text, "no workdir; held until 2999-01-02 13:00"},
 		{Count(2, "harness"), "2 harnesses"},
 		{Cost(nil), ""},
 		{Cost(new(0.0)), "$0.00"},

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-
-	"harness/status"
 )
 
 // Window lays all of t out in width, and returns its header and the rows from
@@ -16,7 +14,7 @@ func (t *Table) Window(width, first, end int) (header string, rows []string) {
 	cut := &Table{Columns: slices.Clone(t.Columns), Indent: t.Indent}
 	titles := make([]Span, len(t.Columns))
 	for i, c := range t.Columns {
-		cut.Columns[i].Wrap, titles[i] = false, Bold.Of(c.Title)
+		cut.Columns[i].Wrap, cut.Columns[i].Below, titles[i] = false, false, Bold.Of(c.Title)
 	}
 	line := func(cells []Span) string {
 		var buf bytes.Buffer
@@ -31,11 +29,3 @@ func (t *Table) Window(width, first, end int) (header string, rows []string) {
 
 // String returns the span made Safe and coloured, for a screen that adapts colours to the terminal itself.
 func (s Span) String() string { return (&Printer{Color: true}).paint(s.Style, Safe(s.Text)) }
-
-// Note is a harness's note, which is quiet about one that is at rest by choice.
-func Note(h *status.Harness) Span {
-	if h.State == status.Stopped || h.State == status.OffHours || h.State == status.Completed {
-		return Dim.Of(h.Note)
-	}
-	return Warn.Of(h.Note)
-}

@@ -113,6 +113,18 @@ func Beside(name, message string) string {
 	return strings.Replace(message, `harness "`+name+`": `, "", 1)
 }
 
+// Note is a harness's note, with the end of any wait. It is quiet about one that is at rest by choice.
+func Note(h *status.Harness) Span {
+	note := Beside(h.Name, h.Note)
+	if now := time.Now(); note != "" && h.WaitingUntil.After(now) {
+		note += "; held until " + Clock(h.WaitingUntil, now)
+	}
+	if h.State == status.Stopped || h.State == status.OffHours || h.State == status.Completed {
+		return Dim.Of(note)
+	}
+	return Warn.Of(note)
+}
+
 // RunNote says what a record's outcome does not: why, how it ended, and what to look into.
 func RunNote(r *status.Record) string {
 	var parts []string
