@@ -10,7 +10,17 @@ import (
 // first up to end. Each is one coloured line: a cell that would wrap is cut.
 func (t *Table) Window(width, first, end int) (header string, rows []string) {
 	widths := t.widths()
-	t.fit(widths, width-t.Indent)
+	// The last column claims only a third, and then gets what the others leave.
+	last := len(widths) - 1
+	wanted, spare := widths[last], width-t.Indent
+	widths[last] = min(wanted, width/3)
+	t.fit(widths, spare)
+	for _, w := range widths[:last] {
+		if w > 0 {
+			spare -= w + gap
+		}
+	}
+	widths[last] = max(min(wanted, spare), 0)
 	cut := &Table{Columns: slices.Clone(t.Columns), Indent: t.Indent}
 	titles := make([]Span, len(t.Columns))
 	for i, c := range t.Columns {

@@ -134,7 +134,7 @@ func (d *detail) historyRows(now time.Time) *text.Table {
 }
 
 // summary says in a few lines what the list has no room for.
-func (m *model) summary(h *status.Harness, width int) []string {
+func (m *model) summary(h *status.Harness, description string, width int) []string {
 	plain := func(when bool, s string) string {
 		if !when {
 			return ""
@@ -151,7 +151,7 @@ func (m *model) summary(h *status.Harness, width int) []string {
 	if h.NextRun != nil {
 		facts = append(facts, "next "+clock(*h.NextRun, m.now))
 	}
-	lines := []string{draw.Join(append(facts, text.Dim.Of(h.Description).String())...)}
+	lines := []string{draw.Join(append(facts, text.Dim.Of(description).String())...)}
 	if h.Note != "" {
 		note := draw.Wrap(text.Note(h), width)
 		lines = append(lines, note[:min(len(note), 3)]...)
@@ -162,7 +162,7 @@ func (m *model) summary(h *status.Harness, width int) []string {
 // definition shows the keys that say what runs and when.
 func (m *model) definition(h *status.Harness, width int) []string {
 	t := &text.Table{Columns: []text.Column{{}, {Wrap: true}}}
-	for _, key := range []string{"argv", "args", "model", "prompt", "prompt_file", "prompt_template", "prompt_template_file", "schedule", "triggers", "operating_hours", "workdir"} {
+	for _, key := range []string{"description", "argv", "args", "model", "prompt", "prompt_file", "prompt_template", "prompt_template_file", "schedule", "triggers", "operating_hours", "workdir"} {
 		switch value := m.detail.about.Definition[key].(type) {
 		case string:
 			t.Row(text.Dim.Of(key), text.Plain.Of(m.Places.Short(value)))

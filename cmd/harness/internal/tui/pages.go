@@ -65,6 +65,9 @@ func (m *model) errorBanner() []string {
 	for _, p := range errs[:min(len(errs), room)] {
 		b.Lines = append(b.Lines, draw.Wrap(text.Plain.Of(m.problem(p)), cols)...)
 	}
+	if len(b.Lines) > room {
+		b.Lines[room-1] += "…"
+	}
 	return b.Render(m.width, min(len(b.Lines), room)+2)
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	tea "charm.land/bubbletea/v2"
-	"github.com/charmbracelet/colorprofile"
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/places"
@@ -62,7 +61,6 @@ type model struct {
 	previews *previews
 
 	width, height int
-	colourless    bool
 	now           time.Time
 
 	// client is nil while there is no daemon, and heard is false until that is known.
@@ -93,7 +91,11 @@ type (
 	minute struct{}
 	// notice is the outcome of something that the person asked for.
 	notice text.Span
+	// faded gives the footer back to the keys.
+	faded notice
 )
+
+const noticeTime = 4 * time.Second
 
 func nextMinute() tea.Cmd { return tea.Every(time.Minute, func(time.Time) tea.Msg { return minute{} }) }
 
@@ -109,8 +111,6 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	switch msg := msg.(type) {
 	case tea.WindowSizeMsg:
 		m.width, m.height = msg.Width, msg.Height
-	case tea.ColorProfileMsg:
-		m.colourless = msg.Profile <= colorprofile.ASCII
 	case minute:
 		m.fleet.table = nil
 		return nextMinute()
@@ -123,12 +123,17 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	case described:
 		m.detail.take(msg)
 	case notice:
-		m.notice = text.Span(msg)
-	case form.Closed:
-		return m.closeForm(msg)
+		// An error stays until a key is pressed.
+		if m.notice = text.Span(msg); msg.Style != text.Bad {
+			return tea.Tick(noticeTime, func(time.Time) tea.Msg { return faded(msg) })
+		}
+	case faded:
+		if m.notice == text.Span(msg) {
+			m.notice = text.Span{}
+		}
 	default:
 		if m.form != nil {
-			return m.form.Update(msg)
+			return m.updateForm(msg)
 		}
 		switch msg := msg.(type) {
 		case tea.KeyPressMsg:
@@ -186,7 +191,11 @@ func (m *model) openForm(name string) {
 	m.form = f
 }
 
-func (m *model) closeForm(c form.Closed) tea.Cmd {
+func (m *model) updateForm(msg tea.Msg) tea.Cmd {
+	cmd, c := m.form.Update(msg)
+	if c == nil {
+		return cmd
+	}
 	m.form = nil
 	if !c.Saved.Changed {
 		return nil

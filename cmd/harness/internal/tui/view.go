@@ -60,7 +60,7 @@ func (m *model) header() string {
 			*cost += *h.CostTodayUSD
 		}
 	}
-	left, right := " "+draw.Key("harness")+" ", ""
+	left, right := " "+draw.Bar(" harness", 9), ""
 	for i, n := range counts {
 		if s := text.State(states[i]); n > 0 {
 			left += "  " + s.Style.Of(strconv.Itoa(n)+" "+s.Text).String()
@@ -144,8 +144,8 @@ func (m *model) body(height int) []string {
 		left := m.width - right
 		upper := max(min(len(m.fleet.all)+3, height*3/5), height/3)
 		cols, _ := draw.Inside(right, height)
-		about := draw.Box{Title: text.Bold.Of(h.Name).String(), Frame: text.Dim, Lines: append(m.summary(h, cols), m.definition(h, cols)...)}
-		aboutHeight := min(height/4, 9)
+		about := draw.Box{Title: text.Bold.Of(h.Name).String(), Frame: text.Dim, Lines: append(m.summary(h, "", cols), m.definition(h, cols)...)}
+		aboutHeight := min(height/4, 10)
 		return draw.Beside(
 			slices.Concat(m.listBox(left, upper), m.historyBox(h, left, height-upper)),
 			slices.Concat(about.Render(right, aboutHeight), m.outputBox(h, nil, right, height-aboutHeight)))
@@ -155,7 +155,7 @@ func (m *model) body(height int) []string {
 	}
 	upper := max(min(len(m.fleet.all)+3, height*3/5), 4)
 	cols, _ := draw.Inside(m.width, height)
-	return slices.Concat(m.listBox(m.width, upper), m.outputBox(h, m.summary(h, cols), m.width, height-upper))
+	return slices.Concat(m.listBox(m.width, upper), m.outputBox(h, m.summary(h, h.Description, cols), m.width, height-upper))
 }
 
 // box is framed in colour while the arrow keys move in it.
@@ -176,7 +176,7 @@ func (m *model) listBox(width, height int) []string {
 		b.Lines = []string{text.Dim.Of("Nothing has those words in its name, kind, state or description.").String()}
 	} else {
 		b.Aside = text.Dim.Of(fmt.Sprintf("%d of %d", f.cursor+1, len(f.shown))).String()
-		b.Lines = m.tableLines(f.rows(m.now), &f.top, f.cursor, m.pane == onList, width, height)
+		b.Lines = tableLines(f.rows(m.now), &f.top, f.cursor, m.pane == onList, width, height)
 	}
 	return b.Render(width, height)
 }
@@ -193,7 +193,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 		cursor = d.cursor()
 	}
 	if t.Len() > 0 {
-		b.Lines = m.tableLines(t, &d.top, cursor, true, width, height)
+		b.Lines = tableLines(t, &d.top, cursor, true, width, height)
 	} else if d.about.Name != "" {
 		b.Lines = []string{text.Dim.Of("Nothing yet.").String()}
 	}
@@ -201,7 +201,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 }
 
 // tableLines writes only the rows in sight, and scrolls top to keep the cursor among them.
-func (m *model) tableLines(t *text.Table, top *int, cursor int, focused bool, width, height int) []string {
+func tableLines(t *text.Table, top *int, cursor int, focused bool, width, height int) []string {
 	cols, rows := draw.Inside(width, height)
 	rows = max(rows-1, 1)
 	*top = draw.Scroll(*top, cursor, cursor+1, rows, t.Len())
@@ -209,8 +209,7 @@ func (m *model) tableLines(t *text.Table, top *int, cursor int, focused bool, wi
 	if cursor >= 0 {
 		line := "▸" + lines[cursor-*top][1:]
 		if focused {
-			bar := lipgloss.NewStyle().Bold(true).Foreground(lipgloss.BrightWhite).Background(lipgloss.Blue)
-			line = bar.Reverse(m.colourless).Render(draw.Fit(ansi.Strip(line), cols))
+			line = draw.Bar(line, cols)
 		}
 		lines[cursor-*top] = line
 	}

@@ -49,7 +49,7 @@ func Join(parts ...string) string {
 func Hints(width int, pairs ...string) string {
 	line := ""
 	for i := 0; i < len(pairs); i += 2 {
-		hint := " " + Key(pairs[i]) + " " + pairs[i+1] + " "
+		hint := " " + Key(pairs[i]) + " " + text.Accent.Of(pairs[i+1]).String() + " "
 		if ansi.StringWidth(line+hint) <= width {
 			line += hint
 		}
@@ -57,9 +57,13 @@ func Hints(width int, pairs ...string) string {
 	return line
 }
 
-// Key stands out with colour and without.
-func Key(name string) string {
-	return lipgloss.NewStyle().Bold(true).Foreground(lipgloss.Cyan).Render(name)
+// Key has no colour: many terminals brighten a bold one past reading on white.
+func Key(name string) string { return text.Bold.Of(name).String() }
+
+// Bar marks what is selected. It is reversed, so that it is still a bar when NO_COLOR takes its colours away.
+func Bar(line string, width int) string {
+	style := lipgloss.NewStyle().Reverse(true).Foreground(lipgloss.Blue).Background(lipgloss.BrightWhite)
+	return style.Render(Fit(ansi.Strip(line), width))
 }
 
 // Box is a framed area. Title and Aside stand in its top edge.

@@ -94,7 +94,7 @@ func (f *field) widget(fallback string) huh.Field {
 	case f.isText():
 		w = huh.NewText().Lines(textLines).Value(&f.typed)
 	default:
-		w = huh.NewInput().Prompt("").Placeholder(fallback).Value(&f.typed)
+		w = huh.NewInput().Prompt("").Placeholder(parenthesised(fallback)).Value(&f.typed)
 	}
 	styles := theme()
 	return w.WithTheme(huh.ThemeFunc(func(bool) *huh.Styles { return styles })).WithKeyMap(keys)

@@ -18,7 +18,7 @@ import (
 	"harness/spec/edit"
 )
 
-// Closed is the form's last message. Saved.Changed is false if nothing was written.
+// Closed is how a form ended. Saved.Changed is false if nothing was written.
 type Closed struct {
 	Name  string
 	Saved edit.Saved
@@ -181,7 +181,7 @@ func (f *Form) setFocus(field *field) {
 }
 
 // Update takes keys, pastes, and the answer of an outside editor.
-func (f *Form) Update(msg tea.Msg) tea.Cmd {
+func (f *Form) Update(msg tea.Msg) (tea.Cmd, *Closed) {
 	press, isKey := msg.(tea.KeyPressMsg)
 	if isKey {
 		leaving := f.leaving
@@ -189,29 +189,27 @@ func (f *Form) Update(msg tea.Msg) tea.Cmd {
 		manyLines := f.focus.isText() && strings.Contains(f.focus.typed, "\n")
 		switch key := press.String(); {
 		case key == "ctrl+s":
-			return f.save()
+			return nil, f.save()
 		case key == "esc" || key == "ctrl+c":
 			if f.leaving = f.dirty() && !leaving; f.leaving {
-				return nil
+				return nil, nil
 			}
-			return closed(Closed{})
+			return nil, &Closed{}
 		case key == "tab" || key == "enter" || key == "down" && !manyLines:
 			f.step(1)
-			return nil
+			return nil, nil
 		case key == "shift+tab" || key == "up" && !manyLines:
 			f.step(-1)
-			return nil
+			return nil, nil
 		}
 	}
 	_, cmd := f.widget.Update(msg)
 	f.judge()
 	if isKey && f.focus.isText() && press.String() == "ctrl+e" {
-		return cmd
+		return cmd, nil
 	}
-	return nil
+	return nil, nil
 }
-
-func closed(c Closed) tea.Cmd { return func() tea.Msg { return c } }
 
 func (f *Form) dirty() bool {
 	return slices.ContainsFunc(f.fields, func(field *field) bool {
@@ -224,7 +222,7 @@ func (f *Form) step(by int) {
 	f.setFocus(f.shown[(slices.Index(f.shown, f.focus)+by+n)%n])
 }
 
-func (f *Form) save() tea.Cmd {
+func (f *Form) save() *Closed {
 	if f.tried = true; len(f.faults) > 0 {
 		f.refusal = "Not saved."
 		if field := f.faults[0].field; field != nil {
@@ -236,9 +234,9 @@ func (f *Form) save() tea.Cmd {
 	invalid, isInvalid := errors.AsType[edit.Invalid](err)
 	switch {
 	case err == nil && f.name == "":
-		return closed(Closed{f.shortName(), saved})
+		return &Closed{f.shortName(), saved}
 	case err == nil:
-		return closed(Closed{f.name, saved})
+		return &Closed{f.name, saved}
 	case isInvalid:
 		f.refusal = "Not saved: " + invalid[0].Message
 	case errors.Is(err, edit.ErrChanged):

@@ -58,7 +58,7 @@ func (f *Form) pressing() []fault {
 
 func (f *Form) fieldsBox(width, height int) []string {
 	cols, rows := draw.Inside(width, height)
-	labelWidth := min(25, cols/2)
+	labelWidth := min(27, cols/2)
 	if room := cols - labelWidth; room != f.widgetWidth {
 		f.widgetWidth = room
 		f.widget.WithWidth(room)
@@ -79,7 +79,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 		}
 		label := "  " + field.label()
 		if field == f.focus {
-			label = draw.Key("▸ " + field.label())
+			label = "▸ " + field.label()
 		}
 		if slices.ContainsFunc(faults, func(x fault) bool { return x.field == field }) {
 			label += " " + text.Bad.Of("✗").String()
@@ -90,6 +90,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 			lines = append(lines, label+f.resting(field, masker))
 			continue
 		}
+		label = draw.Bar(ansi.Truncate(label, labelWidth-1, ""), labelWidth-1) + " "
 		for line := range strings.SplitSeq(f.widget.View(), "\n") {
 			lines, label = append(lines, label+ansi.Truncate(line, f.widgetWidth, "")), strings.Repeat(" ", labelWidth)
 		}
@@ -111,7 +112,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 
 func (f *Form) resting(field *field, masker *output.Masker) string {
 	if field.typed == "" {
-		return text.Dim.Of(cmp.Or(f.fallback(field), "·")).String()
+		return text.Dim.Of(cmp.Or(parenthesised(f.fallback(field)), "·")).String()
 	}
 	return text.Safe(strings.ReplaceAll(masker.String(field.typed), "\n", " ↵ "))
 }
@@ -120,6 +121,9 @@ func (f *Form) resting(field *field, masker *output.Masker) string {
 func (f *Form) about(width int) draw.Box {
 	k := f.focus.key
 	b := draw.Box{Title: text.Bold.Of(f.focus.label()).String(), Aside: text.Dim.Of(string(k.Type)).String(), Frame: text.Dim}
+	if f.focus.choices() != nil {
+		b.Aside = text.Dim.Of("choice").String()
+	}
 	say := func(style text.Style, s string) {
 		if s != "" {
 			b.Lines = append(b.Lines, draw.Wrap(style.Of(s), width)...)
@@ -153,7 +157,7 @@ func choiceLines(choices []string, chosen string, width int) []string {
 	var words []string
 	for _, choice := range choices {
 		if choice == chosen {
-			choice = draw.Key("[" + choice + "]")
+			choice = text.Accent.Of("[" + choice + "]").String()
 		}
 		words = append(words, choice)
 	}
