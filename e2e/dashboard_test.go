@@ -232,7 +232,7 @@ triggers = ["manual"]
 	term.Type("l")
 	term.Shows("following")
 	term.Type(keyEscape + "e" + keyTab)
-	screenMatches(term, `▸ description +"about`)
+	screenMatches(term, `▸ description .*u0007end"`)
 	term.Type(keyEscape + "j")
 	screenMatches(term, `(?s)b-screen · screen.*│ drew`)
 	term.Type("j")

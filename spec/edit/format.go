@@ -2,6 +2,7 @@ package edit
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,7 +93,7 @@ func scalar(value any) string {
 func formatString(s string, lines bool) string {
 	lines = lines && strings.Contains(s, "\n")
 	asLiteral := strings.ContainsAny(s, `"\`) &&
-		!strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) && (r != '\n' || !lines) })
+		!strings.ContainsFunc(s, func(r rune) bool { return unseen(r) && (r != '\n' || !lines) })
 	switch {
 	case asLiteral && !lines && !strings.Contains(s, "'"):
 		return "'" + s + "'"
@@ -109,13 +110,15 @@ func formatString(s string, lines bool) string {
 	return `"""` + "\n" + strings.Join(parts, "\n") + `"""`
 }
 
-// basic also escapes the C1 codes, which TOML allows bare and some terminals obey.
+// unseen covers more than TOML has escaped: the C1 codes, which some terminals
+// obey, and the replacement character, which text widgets drop.
+func unseen(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }
+
 func basic(s string) string {
-	const hex = "0123456789abcdef"
 	var out strings.Builder
 	for _, r := range scalar(s) {
-		if unicode.IsControl(r) {
-			out.WriteString(`\u00` + string(hex[r>>4]) + string(hex[r&15]))
+		if unseen(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
 		} else {
 			out.WriteRune(r)
 		}

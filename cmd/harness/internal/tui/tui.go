@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -36,7 +37,12 @@ func Run(ctx context.Context, o Options) error {
 	m := newModel(ctx, o)
 	go m.feed.run(ctx, o.Places)
 	go m.previews.run(ctx, o.Places.State)
-	_, err := tea.NewProgram(m, tea.WithFPS(120)).Run()
+	env := os.Environ()
+	if os.Getenv("NO_COLOR") != "" {
+		// Any value counts, but Bubble Tea heeds only one that reads as true.
+		env = append(env, "NO_COLOR=1")
+	}
+	_, err := tea.NewProgram(m, tea.WithFPS(120), tea.WithEnvironment(env)).Run()
 	if errors.Is(err, tea.ErrInterrupted) {
 		return nil
 	}
