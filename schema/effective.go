@@ -44,7 +44,7 @@ func (d Daemon) Values() Table { return values(SectionDaemon, &d, nil) }
 func (s Server) Values() Table { return values(SectionServer, &s, nil) }
 
 func values(s Section, source any, applies func(*Key) bool) Table {
-	t, fields := make(Table, 16), reflect.ValueOf(source).Elem()
+	t, fields := make(Table, 14), reflect.ValueOf(source).Elem()
 	for _, k := range Keys(s) {
 		field := fields.Field(k.index)
 		if field.IsZero() && !k.zeroIsValue() || applies != nil && !applies(k) {

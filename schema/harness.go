@@ -158,8 +158,8 @@ type Harness struct {
 	DailyCostUSD  float64
 	QuotaGroup    string
 
-	// uses holds the placeholders of every template, as they were at load.
-	uses []use
+	// required holds what its templates cannot do without, as they were at load.
+	required []use
 }
 
 // HasPrompt reports whether one of the four prompt keys is set.

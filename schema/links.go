@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"net/url"
@@ -16,6 +17,13 @@ type Declared struct {
 	Webhooks  map[string]*Webhook
 	Channels  map[string]*Channel
 	Profiles  map[string]*Profile
+}
+
+// linker is one pass of CheckLinks.
+type linker struct {
+	Declared
+	// guesses spares a search of all names for each harness that misses the same table.
+	guesses map[Ref]string
 }
 
 // Ref names a table. The Name of a project's harness is PROJECT/NAME.
@@ -44,7 +52,8 @@ func (h *Harness) ref() Ref { return Ref{SectionHarness, h.Name} }
 
 // CheckLinks applies the rules that span tables, and returns what it finds in a
 // fixed order. A harness with no triggers and no after costs it no allocation.
-func CheckLinks(c Declared) (errs, warnings []Conflict) {
+func CheckLinks(declared Declared) (errs, warnings []Conflict) {
+	c := linker{declared, map[Ref]string{}}
 	var ordered, chained []*Harness
 	for h := range c.Harnesses {
 		if len(h.After) > 0 {
@@ -81,26 +90,32 @@ func (h *Harness) upstream() (names []string) {
 }
 
 // missing reports a reference to a table that no file declares.
-func (c Declared) missing(from Ref, key string, to Ref) Conflict {
-	var names []string
-	switch to.Section {
+func (c linker) missing(from Ref, key string, to Ref) Conflict {
+	guess, known := c.guesses[to]
+	if !known {
+		guess = Suggest(to.Name, c.names(to.Section), "")
+		c.guesses[to] = guess
+	}
+	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, cmp.Or(guess, "declare it, or remove it from "+key))
+}
+
+func (c linker) names(s Section) (names []string) {
+	switch s {
 	case SectionWebhook:
-		names = sortedKeys(c.Webhooks)
+		return sortedKeys(c.Webhooks)
 	case SectionChannel:
-		names = sortedKeys(c.Channels)
+		return sortedKeys(c.Channels)
 	default:
 		for h := range c.Harnesses {
-			if h.Name != from.Name {
-				names = append(names, h.Name)
-			}
+			names = append(names, h.Name)
 		}
 		slices.Sort(names)
+		return names
 	}
-	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, Suggest(to.Name, names, "declare it, or remove it from "+key))
 }
 
 // resident checks that a name stands for a resident.
-func (c Declared) resident(from Ref, key, name string) []Conflict {
+func (c linker) resident(from Ref, key, name string) []Conflict {
 	to := Ref{SectionHarness, name}
 	switch h := c.Harness(name); {
 	case h == nil:
@@ -111,14 +126,14 @@ func (c Declared) resident(from Ref, key, name string) []Conflict {
 	return nil
 }
 
-func (c Declared) checkAfter(h *Harness) (found []Conflict) {
+func (c linker) checkAfter(h *Harness) (found []Conflict) {
 	for _, name := range h.After {
 		found = append(found, c.resident(h.ref(), "after", name)...)
 	}
 	return found
 }
 
-func (c Declared) checkProfiles() (found []Conflict) {
+func (c linker) checkProfiles() (found []Conflict) {
 	for _, p := range c.Profiles {
 		for _, name := range p.Harnesses {
 			found = append(found, c.resident(Ref{SectionProfile, p.Name}, "harnesses", name)...)
@@ -127,7 +142,7 @@ func (c Declared) checkProfiles() (found []Conflict) {
 	return found
 }
 
-func (c Declared) checkTriggers(h *Harness) (found []Conflict) {
+func (c linker) checkTriggers(h *Harness) (found []Conflict) {
 	for _, trigger := range h.Triggers {
 		switch kind, name := cutTrigger(trigger); {
 		case kind == SectionWebhook && c.Webhooks[name] == nil, kind == SectionChannel && c.Channels[name] == nil:
@@ -143,7 +158,7 @@ func (c Declared) checkTriggers(h *Harness) (found []Conflict) {
 	return found
 }
 
-func (c Declared) checkChannels() (found []Conflict) {
+func (c linker) checkChannels() (found []Conflict) {
 	byURL := map[string][]Ref{}
 	for _, name := range sortedKeys(c.Channels) {
 		if u, err := url.Parse(c.Channels[name].URL); err == nil {
@@ -173,9 +188,9 @@ func cycles(nodes []*Harness, next func(*Harness) []string, key, advice string) 
 	visit = func(name string) {
 		if at, onPath := depth[name]; onPath && !reported[path[len(path)-1]] {
 			members := slices.Clone(path[at:])
-			names := make([]string, len(members))
-			for i, m := range members {
-				names[i] = m.Name
+			var names []string
+			for _, m := range members {
+				names = append(names, m.Name)
 			}
 			loop := strings.Join(append(names, name), " -> ")
 			for _, m := range members {

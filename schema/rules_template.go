@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,11 +10,8 @@ import (
 	"harness/schema/template"
 )
 
-// use is a placeholder, with the key whose template holds it.
-type use struct {
-	key string
-	template.Ref
-}
+// use is a required path, with the key whose template holds it.
+type use struct{ key, path string }
 
 // PromptText returns the text of a prompt file: its bytes, less a byte-order mark.
 func PromptText(data []byte) string { return string(bytes.TrimPrefix(data, []byte("\uFEFF"))) }
@@ -45,6 +43,8 @@ func (d *decoder) checkTemplates(h *Harness) {
 		}
 	}
 	d.checkPrompt(h)
+	slices.SortFunc(h.required, func(a, b use) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.path, b.path)) })
+	h.required = slices.Clone(slices.Compact(h.required))
 	if h.Kind == Command && d.sound("argv", "prompt_delivery") && d.sound(promptKeys...) {
 		d.checkDelivery(h)
 	}
@@ -59,8 +59,8 @@ func (d *decoder) parse(h *Harness, key, text string, place template.Place, wher
 		d.fail(key, "%s: %s", where(err.Line), err.Cause)
 	}
 	for _, ref := range t.Refs {
-		if ref.Line = 0; !slices.Contains(h.uses, use{key, ref}) {
-			h.uses = append(h.uses, use{key, ref})
+		if ref.Required() {
+			h.required = append(h.required, use{key, ref.Path})
 		}
 	}
 }
@@ -118,19 +118,18 @@ func (d *decoder) checkDelivery(h *Harness) {
 	}
 }
 
-func (u use) needsEvent() bool { return strings.HasPrefix(u.Path, "event.") || u.Path == "run.source" }
+func (u use) needsEvent() bool { return strings.HasPrefix(u.path, "event.") || u.path == "run.source" }
 
 // checkRequired refuses required values that no run, or no scheduled run, has.
 func (d *decoder) checkRequired(h *Harness) {
-	for _, u := range h.uses {
+	for _, u := range h.required {
 		switch {
-		case !u.Required():
-		case u.Path == "package.dir" && h.Source == "":
+		case u.path == "package.dir" && h.Source == "":
 			d.fail(u.key, "%s: {{package.dir}} has no value, because the harness has no source; install it as a package, or write {{package.dir?}} for an empty argument", u.key)
 		case h.Schedule != nil && u.needsEvent():
-			d.fail(u.key, "%s: a scheduled firing has no {{%s}}, so each one would be skipped; write {{%[2]s?}}", u.key, u.Path)
-		case !h.IsJob() && (u.Path == "run.id" || u.Path == "run.trigger" || u.Path == "run.source"):
-			d.fail(u.key, "%s: {{%s}} has no value, because the harness has no run records; add schedule or triggers, or write {{%[2]s?}}", u.key, u.Path)
+			d.fail(u.key, "%s: a scheduled firing has no {{%s}}, so each one would be skipped; write {{%[2]s?}}", u.key, u.path)
+		case !h.IsJob() && (u.path == "run.id" || u.path == "run.trigger" || u.path == "run.source"):
+			d.fail(u.key, "%s: {{%s}} has no value, because the harness has no run records; add schedule or triggers, or write {{%[2]s?}}", u.key, u.path)
 		}
 	}
 }

@@ -20,29 +20,25 @@ func (h *Harness) warnings() (found []Problem) {
 	if h.UntrustedInline {
 		found = append(found, h.warning("untrusted_inline", "untrusted_inline puts text that outsiders wrote into the prompt, and the fence does not stop prompt injection; prefer {{event.file}}").Problem)
 	}
-	for _, u := range h.uses {
+	for _, u := range h.required {
 		switch {
-		case !u.Required():
-		case u.Path == "model" && h.Model == "":
+		case u.path == "model" && h.Model == "":
 			found = append(found, h.warning(u.key, "%s requires {{model}}, so nothing can start until model is set; set it, or write {{model?}}", u.key).Problem)
 		case u.needsEvent() && !h.takesEvents():
-			found = append(found, h.warning(u.key, "%s requires {{%s}}, and no event ever fires this harness; add a source to triggers, or write {{%[2]s?}}", u.key, u.Path).Problem)
+			found = append(found, h.warning(u.key, "%s requires {{%s}}, and no event ever fires this harness; add a source to triggers, or write {{%[2]s?}}", u.key, u.path).Problem)
 		}
 	}
 	return found
 }
 
 // sourceWarnings judges a harness against the sources that it binds.
-func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
+func (c linker) sourceWarnings(h *Harness) (found []Conflict) {
 	limited := h.Match["actor"] != nil || h.Match["sender"] != nil
-	for _, u := range h.uses {
-		if !u.Required() {
-			continue
-		}
-		limited = limited || u.Path == "event.actor"
-		if tier := template.TierOf(u.Path); (tier == template.Typed || tier == template.Actor) && !c.yields(h, u.Path) {
-			found = append(found, h.warning(u.key, "%s requires {{%s}}, which none of its sources can yield, so every run would be skipped; %s", u.key, u.Path,
-				choose(tier == template.Actor, "set trusted_actors on a forge's webhook", "write {{"+u.Path+"?}}")))
+	for _, u := range h.required {
+		limited = limited || u.path == "event.actor"
+		if tier := template.TierOf(u.path); (tier == template.Typed || tier == template.Actor) && !c.yields(h, u.path) {
+			found = append(found, h.warning(u.key, "%s requires {{%s}}, which none of its sources can yield, so every run would be skipped; %s", u.key, u.path,
+				choose(tier == template.Actor, "set trusted_actors on a forge's webhook", "write {{"+u.path+"?}}")))
 		}
 	}
 	for _, field := range sortedKeys(h.Match) {
@@ -58,7 +54,7 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 }
 
 // yields reports whether an event from one of h's sources can have the path.
-func (c Declared) yields(h *Harness, path string) bool {
+func (c linker) yields(h *Harness, path string) bool {
 	return slices.ContainsFunc(h.Triggers, func(trigger string) bool {
 		switch kind, name := cutTrigger(trigger); {
 		case strings.HasPrefix(path, "event.meta."):

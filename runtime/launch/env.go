@@ -3,14 +3,26 @@ package launch
 import (
 	"fmt"
 	"maps"
+	"os/user"
 	"slices"
 	"strings"
+	"sync"
 
 	"harness/schema/envfile"
 )
 
 // fallbackPath serves a daemon that was started with no PATH at all.
 const fallbackPath = "/usr/local/bin:/usr/bin:/bin"
+
+// account is looked up only for a daemon that was started without HOME or USER.
+// Agent CLIs take their absence for being logged out.
+var account = sync.OnceValue(func() map[string]string {
+	u, err := user.Current()
+	if err != nil {
+		return nil
+	}
+	return map[string]string{"HOME": u.HomeDir, "USER": u.Username}
+})
 
 // Environment returns the process's variables, sorted: the daemon's, then
 // env_file, then env, then PWD and those of the run.
@@ -26,6 +38,11 @@ func (r *Request) environment() ([]string, error) {
 	for _, entry := range r.Environ {
 		if name, value, ok := strings.Cut(entry, "="); ok {
 			vars[name] = value
+		}
+	}
+	for _, name := range [...]string{"HOME", "USER"} {
+		if vars[name] == "" && account() != nil {
+			vars[name] = account()[name]
 		}
 	}
 	// The terminal is ours, whatever kind the daemon was started from.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -150,11 +151,23 @@ func TestEnvironmentOrder(t *testing.T) {
 	write(t, dir+"/e", "B=file\nC=file\nHARNESS_PROMPT_FILE=/stale\nHARNESS_EVENT_FILE=/stale\n", 0o600)
 	r := request(t, dir, with(command("x"), "env_file", "e", "env", schema.Table{"C": "env", "HARNESS_RUN_ID": "0"},
 		"prompt", "p", "prompt_delivery", "file", "triggers", []string{"manual"}))
-	r.Environ = []string{"A=daemon=1", "B=daemon", "PWD=/old", "TERM=dumb", "COLUMNS=7", "HARNESS_RUN_SOURCE=stale"}
+	r.Environ = []string{"A=daemon=1", "B=daemon", "HOME=/h", "USER=u", "PWD=/old", "TERM=dumb", "COLUMNS=7", "HARNESS_RUN_SOURCE=stale"}
 	r.Run, r.PromptFile = &Run{ID: 5, Trigger: "manual"}, "/jobs/5.prompt"
-	want := []string{"A=daemon=1", "B=file", "C=env", "HARNESS_PROMPT_FILE=/jobs/5.prompt", "HARNESS_RUN_ID=5", "HARNESS_RUN_TRIGGER=manual", "PATH=" + fallbackPath, "PWD=" + dir, "TERM=xterm-256color"}
+	want := []string{"A=daemon=1", "B=file", "C=env", "HARNESS_PROMPT_FILE=/jobs/5.prompt", "HARNESS_RUN_ID=5", "HARNESS_RUN_TRIGGER=manual", "HOME=/h", "PATH=" + fallbackPath, "PWD=" + dir, "TERM=xterm-256color", "USER=u"}
 	if got, err := Environment(r); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestADaemonWithNoEnvironmentStillPassesHomeAndUser(t *testing.T) {
+	u, err := user.Current()
+	if err != nil {
+		t.Skipf("this user has no account: %v", err)
+	}
+	r := request(t, "/h", command("x"))
+	r.Environ = nil
+	if env := rendered(t, r).Env; !slices.Contains(env, "HOME="+u.HomeDir) || !slices.Contains(env, "USER="+u.Username) {
+		t.Errorf("got %q", env)
 	}
 }
 

@@ -108,6 +108,7 @@ func scan(s string) (ref Ref, size int, ok bool) {
 }
 
 func malformed(after string) string {
+	after = after[:min(len(after), 256)]
 	if end := strings.Index(after, "}}"); end >= 0 {
 		after = after[:end+2]
 	}
