@@ -14,7 +14,6 @@ import (
 	"harness/schema"
 	"harness/spec/disk"
 	"harness/spec/outline"
-	"harness/spec/pack"
 )
 
 // key names a table. [daemon], [server] and [project] have no Name.
@@ -208,8 +207,8 @@ func (r *resolver) pinned(source string) (*schema.Package, error) {
 		return nil, err
 	}
 	// Watching the manifest applies a pin whose package is installed only later.
-	r.read(filepath.Join(pack.Dir(r.packages, pin), "package.toml"))
-	pkg, err := pack.Read(r.packages, source)
+	r.read(filepath.Join(pin.Dir(r.packages), ManifestFile))
+	pkg, err := ReadPackage(r.packages, pin)
 	if err == nil {
 		if r.pins == nil {
 			r.pins = map[string]*schema.Package{}

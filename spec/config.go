@@ -109,6 +109,22 @@ func (c *config) pass(h hints) {
 
 // settle decides which of the versions on disk go into force.
 func (c *config) settle() {
+	c.admitSaved()
+	var fallen []*proposal
+	for _, f := range c.files {
+		if len(f.problems) > 0 {
+			if p := c.fallBack(f); p != nil {
+				fallen = append(fallen, p)
+			}
+		}
+	}
+	if len(fallen) > 0 {
+		c.admit(nil, fallen)
+		c.admitSaved() // that may have freed a name
+	}
+}
+
+func (c *config) admitSaved() {
 	global := c.proposal(c.global)
 	if dir := c.dropInDirOf(global); global != nil && dir != c.dropInDir() {
 		// The global file and the drop-ins that it names stand or fall together.
@@ -127,16 +143,6 @@ func (c *config) settle() {
 		others = append(others, global)
 	}
 	c.admit(nil, append(evicted, others...))
-
-	var fallen []*proposal
-	for _, f := range c.files {
-		if len(f.problems) > 0 {
-			if p := c.fallBack(f); p != nil {
-				fallen = append(fallen, p)
-			}
-		}
-	}
-	c.admit(nil, fallen)
 }
 
 // proposal returns what a file asks for, or nil if it has no valid next version.
