@@ -161,6 +161,7 @@ func (x *torture) fullDisk() {
 	})
 	x.pause(100 * time.Millisecond)
 	freeDisk(x.r)
+	x.saveGood() // of one made meanwhile there may be no last-good copy yet
 }
 
 func (x *torture) killController() {
