@@ -77,7 +77,7 @@ func (c *Controller) meter(token string, totals agent.Totals) {
 		if proc.Exit != nil {
 			return
 		}
-		m := plan.Meter{Model: proc.Meter.Model, LastActivity: proc.Meter.LastActivity}
+		m := plan.Meter{Model: proc.Meter.Model, LastActivity: proc.Meter.LastActivity, Ambiguous: totals.Ambiguous}
 		if totals.LastActivity.After(l.totals.LastActivity) {
 			m.LastActivity = c.clock.awake
 		}

@@ -64,6 +64,15 @@ func (p *pass) costCapped() bool {
 	return p.Def != nil && p.Def.Observed() != "" && (p.Def.MaxCostUSD > 0 || p.Def.DailyCostUSD > 0 || p.FleetCap > 0)
 }
 
+// unmeasured reports whether a cap applies to a process whose spending will never be known.
+func (p *pass) unmeasured(proc *Process) bool {
+	capped := proc.Terms.MaxCostUSD > 0 || p.costCapped()
+	if proc.Meter.Ambiguous {
+		return capped || proc.Terms.MaxTokens > 0
+	}
+	return capped && len(proc.Meter.Unpriced) > 0 && !proc.Terms.CostAtEnd
+}
+
 // overDailyCost names the daily cap that is spent, or is "".
 func (p *pass) overDailyCost() string {
 	switch {
@@ -88,6 +97,10 @@ func overRunCap(proc Process) string {
 
 // overBudget says why a cost cap holds the harness, or nil.
 func (p *pass) overBudget() *Verdict {
+	if p.Unpriced != nil && p.Unpriced.Ambiguous {
+		return &Verdict{Reason: status.ReasonCostUnknown, Message: "its transcript cannot be told from another's in the same directory, " +
+			"so a cap cannot be kept: give it a workdir of its own, or worktree = true"}
+	}
 	if !p.costCapped() {
 		return nil
 	}
@@ -143,8 +156,9 @@ func priceAdvice(models []string) string {
 
 // noteUnpriced holds a capped harness whose process called a model at an unknown cost.
 func (p *pass) noteUnpriced(proc Process) {
-	if used := proc.Meter.Usage; used != nil && used.ModelCalls > 0 && used.CostUSD == nil && p.costCapped() {
-		p.Unpriced = &Unpriced{Models: proc.Meter.Unpriced}
-		p.alert(schema.AlertBudget, proc.Run, "is held, because its cost is unknown and a cost cap applies")
+	used := proc.Meter.Usage
+	if p.unmeasured(&proc) || (used != nil && used.ModelCalls > 0 && used.CostUSD == nil && p.costCapped()) {
+		p.Unpriced = &Unpriced{Models: proc.Meter.Unpriced, Ambiguous: proc.Meter.Ambiguous}
+		p.alert(schema.AlertBudget, proc.Run, "is held, because a cap applies and what it spends is unknown")
 	}
 }

@@ -175,7 +175,7 @@ func (p *pass) watchRuns() {
 			p.terminate(proc, status.ReasonStalled)
 		case overRunCap(*proc) != "" || (terms.Observed && p.overDailyCost() != ""):
 			p.terminate(proc, status.ReasonBudget)
-		case proc.unmeasured() && (terms.MaxCostUSD > 0 || p.costCapped()):
+		case p.unmeasured(proc):
 			p.terminate(proc, status.ReasonCostUnknown)
 		}
 	}

@@ -70,6 +70,8 @@ func (m *Memo) Remember(v Verdict, at time.Time) {
 // Unpriced names the models that would make a cost known if they had a price.
 type Unpriced struct {
 	Models []string `json:"models,omitempty"`
+	// Ambiguous is true when no price would help, because its transcript was not found.
+	Ambiguous bool `json:"ambiguous,omitempty"`
 }
 
 // Quota is a wait for a usage limit to reset.
@@ -144,12 +146,11 @@ type Meter struct {
 	Usage *status.Usage
 	Model *Model
 	// Unpriced lists the models that have used tokens at no known cost.
-	Unpriced     []string
+	Unpriced []string
+	// Ambiguous is true when a transcript that may be the process's was credited to nobody.
+	Ambiguous    bool
 	LastActivity time.Duration
 }
-
-// unmeasured reports whether the process is spending an amount that will never be known.
-func (proc *Process) unmeasured() bool { return len(proc.Meter.Unpriced) > 0 && !proc.Terms.CostAtEnd }
 
 // Model says how the last model call went.
 type Model struct {

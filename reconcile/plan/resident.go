@@ -116,7 +116,7 @@ func (p *pass) planRunning(proc *Process, stay *Verdict) {
 			p.alert(schema.AlertBudget, nil, "is stopped: "+stay.Message)
 		}
 		p.terminate(proc, stay.Reason)
-	case proc.unmeasured() && p.costCapped():
+	case p.unmeasured(proc):
 		p.terminate(proc, status.ReasonCostUnknown)
 	case proc.Terms.ExecDigest == p.ExecDigest:
 		proc.Terms.Generation = p.Generation
