@@ -86,6 +86,17 @@ func TestSaveRefusesAReadOnlyFile(t *testing.T) {
 	}
 }
 
+func TestSaveRefusesABrokenLink(t *testing.T) {
+	o := home(t, "")
+	if err := errors.Join(os.Remove(o.Global), os.Symlink("gone/harness.toml", o.Global)); err != nil {
+		t.Fatal(err)
+	}
+	_, err := must(Create(o, "web", "")).Save(set("harness", "generic"))
+	if left := must(os.ReadDir(filepath.Dir(o.Global))); err == nil || len(left) != 1 {
+		t.Errorf("got %v, and the files %v", err, left)
+	}
+}
+
 func TestWritersAtOnceLoseNoAcceptedEdit(t *testing.T) {
 	o := home(t, web)
 	var wg sync.WaitGroup

@@ -43,7 +43,7 @@ func TypeOf(s schema.Section, path []string) schema.Type {
 }
 
 // ParseValue reads what a person typed for a key of type t. A string is taken
-// as it is, with no quotes; a list is a TOML array or else one item.
+// as it is, with no quotes; a list is a TOML array or else one word.
 func ParseValue(t schema.Type, text string) (any, error) {
 	if !utf8.ValidString(text) {
 		return nil, errNotUTF8
@@ -63,10 +63,11 @@ func ParseValue(t schema.Type, text string) (any, error) {
 		}
 		return text, nil
 	case schema.TypeList:
-		if !strings.HasPrefix(strings.TrimSpace(text), "[") {
+		if !strings.HasPrefix(text, "[") && len(strings.Fields(text)) == 1 {
 			return []any{text}, nil
 		}
-		ok, want = err == nil, `a list such as ["a", "b"]`
+		_, ok = value.([]any)
+		want = `one word, or a list such as ["a", "b"]`
 	case schema.TypeMap, schema.TypeFilter, schema.TypeHealth:
 		_, ok = value.(schema.Table)
 		want = `a table such as { name = "value" }; or set one entry, as KEY.name`

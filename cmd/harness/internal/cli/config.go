@@ -98,8 +98,8 @@ func (e *configEditor) setCommand() *cobra.Command {
 		Long: `Set keys of a table. Keys that only make sense together go in one command.
 
 A string is taken as it is, with no TOML quotes. A list or a table is written as
-in TOML; for a list, anything else is its one item. Put -- before a value that
-starts with a dash.`,
+in TOML, and a single word is a list of one. Put -- before a value that starts
+with a dash.`,
 		Example: `  harness config set web description "The dev server"
   harness config set web argv '["npm", "run", "dev"]'
   harness config set web env.PORT 8080

@@ -95,11 +95,11 @@ func (d *detail) strip(most int) string {
 	return out.String()
 }
 
-func (d *detail) runRows(now time.Time) *text.Table {
-	t := &text.Table{Indent: cursorWidth, Columns: []text.Column{
+func (d *detail) runRows(now time.Time) *text.Window {
+	t := &text.Window{Indent: cursorWidth, Columns: []text.Column{
 		{Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2}, {Title: "WHEN"},
 		{Title: "TOOK", Right: true, Optional: 1}, {Title: "TOKENS", Right: true, Optional: 4},
-		{Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true},
+		{Title: "COST", Right: true, Optional: 3}, {Title: "NOTE"},
 	}}
 	for i := range d.runs {
 		r := &d.runs[i]
@@ -116,19 +116,19 @@ func (d *detail) runRows(now time.Time) *text.Table {
 		result := mark(r.Outcome)
 		result.Text += " " + string(r.Outcome)
 		plain := text.Plain.Of
-		t.Row(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
+		t.Add(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
 			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), text.Dim.Of(text.RunNote(r)))
 	}
 	return t
 }
 
-func (d *detail) historyRows(now time.Time) *text.Table {
-	t := &text.Table{Indent: cursorWidth, Columns: []text.Column{{Title: "WHEN"}, {Title: "STATE"}, {Title: "WHY", Wrap: true}}}
+func (d *detail) historyRows(now time.Time) *text.Window {
+	t := &text.Window{Indent: cursorWidth, Columns: []text.Column{{Title: "WHEN"}, {Title: "STATE"}, {Title: "WHY"}}}
 	history := slices.Clone(d.about.History)
 	slices.Reverse(history)
 	for _, step := range history {
 		why := cmp.Or(step.Message, strings.ReplaceAll(string(step.Reason), "_", " "))
-		t.Row(text.Plain.Of(text.Clock(step.At, now)), state(&status.Harness{State: step.State}), text.Dim.Of(why))
+		t.Add(text.Plain.Of(text.Clock(step.At, now)), state(&status.Harness{State: step.State}), text.Dim.Of(why))
 	}
 	return t
 }
@@ -161,18 +161,18 @@ func (m *model) summary(h *status.Harness, description string, width int) []stri
 
 // definition shows the keys that say what runs and when.
 func (m *model) definition(h *status.Harness, width int) []string {
-	t := &text.Table{Columns: []text.Column{{}, {Wrap: true}}}
+	t := &text.Window{Columns: []text.Column{{}, {}}}
 	for _, key := range []string{"description", "argv", "args", "model", "prompt", "prompt_file", "prompt_template", "prompt_template_file", "schedule", "triggers", "operating_hours", "workdir"} {
 		switch value := m.detail.about.Definition[key].(type) {
 		case string:
-			t.Row(text.Dim.Of(key), text.Plain.Of(m.Places.Short(value)))
+			t.Add(text.Dim.Of(key), text.Plain.Of(m.Places.Short(value)))
 		case []any:
-			t.Row(text.Dim.Of(key), text.Plain.Of(text.Literal(value)))
+			t.Add(text.Dim.Of(key), text.Plain.Of(text.Literal(value)))
 		}
 	}
 	if h.File != "" {
-		t.Row(text.Dim.Of("file"), text.Plain.Of(m.Places.Short(h.File)))
+		t.Add(text.Dim.Of("file"), text.Plain.Of(m.Places.Short(h.File)))
 	}
-	_, lines := t.Window(width, 0, t.Len())
+	_, lines := t.Lines(width, 0, len(t.Rows))
 	return lines
 }

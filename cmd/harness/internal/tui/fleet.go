@@ -18,14 +18,14 @@ type fleet struct {
 	// The selection follows name. While that harness is not shown, the cursor stands where it would be.
 	name        string
 	cursor, top int
-	// table holds the rows of shown, and is nil when they have to be written anew.
-	table *text.Table
+	// rows holds each harness's row until its status changes or a minute has passed.
+	rows map[string]text.Row
 }
 
 func byName(h *status.Harness, name string) int { return cmp.Compare(h.Name, name) }
 
 func (f *fleet) reset(harnesses []status.Harness) {
-	f.all = nil
+	f.all, f.rows = nil, nil
 	for i := range harnesses {
 		f.put(harnesses[i].Name, &harnesses[i])
 	}
@@ -33,6 +33,7 @@ func (f *fleet) reset(harnesses []status.Harness) {
 
 // put adds, replaces or, with nil, removes a harness. refilter must follow.
 func (f *fleet) put(name string, h *status.Harness) {
+	delete(f.rows, name)
 	switch i, found := slices.BinarySearchFunc(f.all, name, byName); {
 	case found && h == nil:
 		f.all = slices.Delete(f.all, i, i+1)
@@ -51,7 +52,7 @@ func (f *fleet) setFilter(filter string) {
 
 func (f *fleet) refilter() {
 	words := strings.Fields(strings.ToLower(f.filter))
-	f.shown, f.table = f.shown[:0], nil
+	f.shown = f.shown[:0]
 	for _, h := range f.all {
 		if len(words) == 0 || matches(h, words) {
 			f.shown = append(f.shown, h)
@@ -86,33 +87,41 @@ func (f *fleet) selected() *status.Harness {
 	return f.shown[f.cursor]
 }
 
-func (f *fleet) rows(now time.Time) *text.Table {
-	if f.table != nil {
-		return f.table
-	}
-	f.table = &text.Table{Indent: cursorWidth, Columns: []text.Column{
+func (f *fleet) window(now time.Time) *text.Window {
+	w := &text.Window{Indent: cursorWidth, Rows: make([]text.Row, len(f.shown)), Columns: []text.Column{
 		{Title: "NAME"}, {Title: "KIND", Optional: 6}, {Title: "STATE"}, {Title: "FOR", Right: true, Optional: 5},
 		{Title: "LAST", Optional: 1}, {Title: "NEXT", Optional: 2}, {Title: "QUEUE", Right: true, Optional: 3},
-		{Title: "TODAY", Right: true, Optional: 4}, {Title: "NOTE", Wrap: true},
+		{Title: "TODAY", Right: true, Optional: 4}, {Title: "NOTE"},
 	}}
-	for _, h := range f.shown {
-		var since, next, queued string
-		var last text.Span
-		if !h.Since.IsZero() && h.State != status.Idle {
-			since = age(now.Sub(h.Since))
-		}
-		if h.NextRun != nil {
-			next = clock(*h.NextRun, now)
-		}
-		if h.Queued > 0 {
-			queued = strconv.Itoa(h.Queued)
-		}
-		if r := h.LastRun; r != nil {
-			last = mark(r.Outcome)
-			last.Text += " " + age(now.Sub(cmp.Or(r.EndedAt, r.StartedAt, r.QueuedAt)))
-		}
-		f.table.Row(text.Plain.Of(h.Name), text.Dim.Of(string(h.Kind)), state(h), text.Dim.Of(since), last,
-			text.Plain.Of(next), text.Plain.Of(queued), text.Plain.Of(text.Cost(h.CostTodayUSD)), text.Note(h))
+	if f.rows == nil {
+		f.rows = make(map[string]text.Row, len(f.all))
 	}
-	return f.table
+	for i, h := range f.shown {
+		var written bool
+		if w.Rows[i], written = f.rows[h.Name]; !written {
+			w.Rows[i] = harnessRow(h, now)
+			f.rows[h.Name] = w.Rows[i]
+		}
+	}
+	return w
+}
+
+func harnessRow(h *status.Harness, now time.Time) text.Row {
+	var since, next, queued string
+	var last text.Span
+	if !h.Since.IsZero() && h.State != status.Idle {
+		since = age(now.Sub(h.Since))
+	}
+	if h.NextRun != nil {
+		next = clock(*h.NextRun, now)
+	}
+	if h.Queued > 0 {
+		queued = strconv.Itoa(h.Queued)
+	}
+	if r := h.LastRun; r != nil {
+		last = mark(r.Outcome)
+		last.Text += " " + age(now.Sub(cmp.Or(r.EndedAt, r.StartedAt, r.QueuedAt)))
+	}
+	return text.NewRow(text.Plain.Of(h.Name), text.Dim.Of(string(h.Kind)), state(h), text.Dim.Of(since), last,
+		text.Plain.Of(next), text.Plain.Of(queued), text.Plain.Of(text.Cost(h.CostTodayUSD)), text.Note(h))
 }

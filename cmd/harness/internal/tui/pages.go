@@ -1,8 +1,6 @@
 package tui
 
 import (
-	"fmt"
-
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/tui/draw"
 	"harness/schema"
@@ -21,10 +19,10 @@ func (m *model) pageBox(title string, lines []string, height int) []string {
 
 func (m *model) help() []string {
 	const column = 38
-	section := func(title string, pairs ...string) []string {
+	section := func(title string, keyWidth int, pairs ...string) []string {
 		lines := []string{text.Bold.Of(title).String()}
 		for i := 0; i < len(pairs); i += 2 {
-			lines = append(lines, draw.Fit(draw.Key(pairs[i]), 2+len([]rune(pairs[0])))+pairs[i+1])
+			lines = append(lines, draw.Fit(draw.Key(pairs[i]), keyWidth)+pairs[i+1])
 		}
 		return append(lines, "")
 	}
@@ -32,12 +30,12 @@ func (m *model) help() []string {
 	for _, a := range actions() {
 		steer = append(steer, a.key, a.help)
 	}
-	left := append(section("The selected harness", steer...), section("Anywhere",
+	left := append(section("The selected harness", 3, steer...), section("Anywhere", 3,
 		"n", "make a new harness", "c", "config errors and warnings", "d", "start the daemon", "?", "this help", "q", "quit; all goes on running")...)
-	right := section("Move",
-		"pgup pgdn", "half a screen", "↑ ↓  k j", "a row", "g G", "to the top, the end", "enter", "a job's runs, then a log",
+	right := section("Move", 11,
+		"↑ ↓  k j", "a row", "pgup pgdn", "half a screen", "g G", "to the top, the end", "enter", "a job's runs, then a log",
 		"l", "straight to the log", "esc", "back", "/", "filter")
-	right = append(right, section("Runs", "✓", "succeeded", "✗", "failed, timed out, over budget", "!", "missed, interrupted",
+	right = append(right, section("Runs", 3, "✓", "succeeded", "✗", "failed, timed out, over budget", "!", "missed, interrupted",
 		"–", "skipped, replaced, cancelled", "●", "running", "○", "queued")...)
 	if cols, _ := draw.Inside(m.width, 0); cols < 2*column {
 		return append(left, right...)
@@ -82,7 +80,7 @@ func (m *model) problems() (lines []string) {
 		}
 	}
 	errs, warnings := m.daemon.ConfigErrors, m.daemon.ConfigWarnings
-	list(text.Bad.Of(fmt.Sprintf("%s; a rejected file's last good version stays in force", text.Count(len(errs), "error"))), errs)
+	list(text.Bad.Of(text.Count(len(errs), "error")+"; a rejected file's last good version stays in force"), errs)
 	list(text.Warn.Of(text.Count(len(warnings), "warning")), warnings)
 	switch {
 	case m.client == nil:

@@ -118,7 +118,7 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	case tea.WindowSizeMsg:
 		m.width, m.height = msg.Width, msg.Height
 	case minute:
-		m.fleet.table = nil
+		m.fleet.rows = nil
 		return nextMinute()
 	case news:
 		m.hear(msg)

@@ -176,7 +176,7 @@ func (m *model) listBox(width, height int) []string {
 		b.Lines = []string{text.Dim.Of("Nothing has those words in its name, kind, state or description.").String()}
 	} else {
 		b.Aside = text.Dim.Of(fmt.Sprintf("%d of %d", f.cursor+1, len(f.shown))).String()
-		b.Lines = tableLines(f.rows(m.now), &f.top, f.cursor, m.pane == onList, width, height)
+		b.Lines = tableLines(f.window(m.now), &f.top, f.cursor, m.pane == onList, width, height)
 	}
 	return b.Render(width, height)
 }
@@ -192,7 +192,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 	if m.pane == onRuns {
 		cursor = d.cursor()
 	}
-	if t.Len() > 0 {
+	if len(t.Rows) > 0 {
 		b.Lines = tableLines(t, &d.top, cursor, true, width, height)
 	} else if d.about.Name != "" {
 		b.Lines = []string{text.Dim.Of("Nothing yet.").String()}
@@ -201,11 +201,11 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 }
 
 // tableLines writes only the rows in sight, and scrolls top to keep the cursor among them.
-func tableLines(t *text.Table, top *int, cursor int, focused bool, width, height int) []string {
+func tableLines(t *text.Window, top *int, cursor int, focused bool, width, height int) []string {
 	cols, rows := draw.Inside(width, height)
 	rows = max(rows-1, 1)
-	*top = draw.Scroll(*top, cursor, cursor+1, rows, t.Len())
-	header, lines := t.Window(cols, *top, min(*top+rows, t.Len()))
+	*top = draw.Scroll(*top, cursor, cursor+1, rows, len(t.Rows))
+	header, lines := t.Lines(cols, *top, min(*top+rows, len(t.Rows)))
 	if cursor >= 0 {
 		line := "▸" + lines[cursor-*top][1:]
 		if focused {

@@ -28,7 +28,7 @@ func Ends(left, right string, width int) string {
 
 // Wrap breaks a span into lines of at most width cells.
 func Wrap(s text.Span, width int) (lines []string) {
-	for line := range strings.SplitSeq(ansi.Wrap(text.Safe(s.Text), max(width, 1), ""), "\n") {
+	for line := range strings.SplitSeq(text.Wrap(text.Safe(s.Text), max(width, 1)), "\n") {
 		lines = append(lines, s.Style.Of(line).String())
 	}
 	return lines

@@ -161,7 +161,7 @@ func choiceLines(choices []string, chosen string, width int) []string {
 		}
 		words = append(words, choice)
 	}
-	return strings.Split(ansi.Wrap(strings.Join(words, "  "), width, ""), "\n")
+	return strings.Split(text.Wrap(strings.Join(words, "  "), width), "\n")
 }
 
 func (f *Form) tableBox(width, height int) []string {
