@@ -48,7 +48,7 @@ func ParseValue(t schema.Type, text string) (any, error) {
 	if !utf8.ValidString(text) {
 		return nil, errNotUTF8
 	}
-	value, err := Literal(text)
+	value, _ := Literal(text) // nil for what is no TOML value
 	var want string
 	ok := false
 	switch t {
