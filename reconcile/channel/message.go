@@ -10,13 +10,14 @@ import (
 
 	"harness/reconcile/source"
 	"harness/schema/event"
+	"harness/status"
 )
 
 const (
 	eventMethod = "notifications/" + capability
 	// maxEvent bounds a notification's content and meta together.
 	maxEvent = 64 << 10
-	// maxHold is the longest wait before an event that found no room is offered again.
+	// maxHold is the longest wait before an event that could not be stored is offered again.
 	maxHold = 10 * time.Second
 )
 
@@ -64,14 +65,18 @@ func (k *link) handle(ctx context.Context, f frame) error {
 	return k.deliver(ctx, event.NewChannel(k.source, notification, time.Now()), id)
 }
 
-// deliver offers an event until it is taken. There is no sender to refuse, so
-// the stream waits instead, and later events keep their order behind it.
+// deliver offers an event until it is on record. There is no sender to refuse
+// while storage fails, so the stream waits, and later events keep their order.
 func (k *link) deliver(ctx context.Context, e *event.Envelope, id string) error {
 	for tries := 1; ; tries++ {
 		delivery, err := k.sink.Deliver(context.WithoutCancel(ctx), e, id)
 		if err == nil {
 			k.tally.Decided(delivery.Decision, e.ReceivedAt)
 			k.failures = 0
+			return nil
+		}
+		if errors.Is(err, status.ErrQueuesFull) {
+			k.tally.Refused(source.Unavailable, "an event was skipped: "+err.Error())
 			return nil
 		}
 		if tries == 1 {

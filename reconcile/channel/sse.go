@@ -11,6 +11,8 @@ import (
 // maxFrame leaves room for the largest event with every byte escaped.
 const maxFrame = 8 * maxEvent
 
+const byteOrderMark = "\xef\xbb\xbf"
+
 // frame is one server-sent event.
 type frame struct {
 	id       string
@@ -42,7 +44,7 @@ func (fs *frames) next() (frame, error) {
 			f.data = bytes.TrimSuffix(f.data, []byte("\n"))
 			return f, nil
 		}
-		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte("\xef\xbb\xbf")), []byte(":"))
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(line, []byte(byteOrderMark)), []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":

@@ -50,7 +50,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hugeBody is the size past which memory is handed back as soon as a delivery is done.
+// Memory is handed back before and after a body larger than hugeBody. The
+// collector, left to itself, lets three or four of them pile up.
 const hugeBody = 4 << 20
 
 func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, rt *route) {
@@ -125,6 +126,9 @@ func (h *Handler) verified(w http.ResponseWriter, r *http.Request, rt *route) ([
 	}
 	if !rt.signsUnwrapped {
 		b.unwrap(contentType)
+	}
+	if len(b.data) > hugeBody {
+		debug.FreeOSMemory()
 	}
 	return b.keep(), "", nil
 }

@@ -21,12 +21,14 @@ const byteOrderMark = "\xef\xbb\xbf"
 type payload struct {
 	raw    string
 	isJSON bool
-	// members holds the top level of a JSON object, so that a look-up scans only its own part.
+	// quoted says that raw is text as an event file holds it, which nothing needs unquoted.
+	quoted bool
+	// members holds the top level of a small JSON object, so that a look-up scans only its own part.
 	members map[string]gjson.Result
 }
 
-// maxMembers bounds the index of a payload, which no forge's comes near.
-const maxMembers = 256
+// maxIndexed is the largest payload that gets an index, which may copy its strings.
+const maxIndexed = 256 << 10
 
 // borrow reads b as a string without copying it.
 func borrow(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
@@ -37,12 +39,8 @@ func parsePayload(raw string) payload {
 		return payload{raw: raw}
 	}
 	p := payload{raw: strings.TrimSpace(text), isJSON: true}
-	if root := gjson.Parse(p.raw); root.IsObject() {
-		p.members = make(map[string]gjson.Result, 8)
-		root.ForEach(func(key, value gjson.Result) bool {
-			p.members[key.Str] = value
-			return len(p.members) < maxMembers
-		})
+	if p.raw[0] == '{' && len(p.raw) <= maxIndexed {
+		p.members = gjson.Parse(p.raw).Map()
 	}
 	return p
 }
@@ -71,9 +69,9 @@ func tooDeep(text string) bool {
 // get returns the value at a dotted path.
 func (p *payload) get(path string) gjson.Result {
 	member, rest, nested := strings.Cut(path, ".")
-	value, indexed := p.members[member]
+	value := p.members[member]
 	switch {
-	case !indexed && len(p.members) == maxMembers:
+	case p.isJSON && p.members == nil:
 		return gjson.Get(p.raw, path)
 	case !nested:
 		return value
@@ -105,7 +103,7 @@ func (p *payload) text(paths []string) string {
 
 // without returns the payload with a top-level string emptied.
 func (p *payload) without(member string) payload {
-	value := p.members[member]
+	value := p.get(member)
 	if value.Str == "" {
 		return *p
 	}
