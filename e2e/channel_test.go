@@ -174,15 +174,20 @@ match = { "meta.n" = ["none"] }`
 	ring()
 	heard("1")
 
+	r.OK("daemon", "restart")
+	ring()
+	heard("1")
+	if runs := r.Runs("sweep"); len(runs) != 1 {
+		t.Errorf("a handover was caught up on: %+v", runs)
+	}
+
 	// What is sent while nobody listens is replayed.
 	r.Stop()
 	ring()
 	ring()
 	r.Start("")
 	heard("1")
-	if runs := r.Runs("sweep"); len(runs) != 1 {
-		t.Errorf("a short outage was caught up on: %+v", runs)
-	}
+	r.WaitRun("sweep", 2, "success")
 	ring()
 	r.KillController()
 	ring()
