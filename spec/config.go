@@ -215,12 +215,10 @@ func compareProblems(a, b schema.Problem) int {
 	return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column), cmp.Compare(a.Message, b.Message))
 }
 
-// tidy does what can wait until a snapshot is out: it queues the last-good
-// copies and lets go of what is no longer needed.
+// tidy does what can wait until a snapshot is out: it lets go of what is no longer needed.
 func (c *config) tidy() {
 	for _, f := range c.committed {
 		f.noteNames(f.next)
-		c.save(f)
 	}
 	c.committed = nil
 	c.forgetDirs()

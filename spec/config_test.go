@@ -275,6 +275,7 @@ func TestTheDropInDirectoryMovesWithTheGlobalFile(t *testing.T) {
 	s.must(os.Rename(s.path("conf.d"), s.path("away")))
 	s.expect(s.look(), "a b")
 	s.expect(s.after(time.Minute), "a b", "cannot list")
+	s.must(s.c.copies.Flush())
 	s.restart()
 	s.expect(s.after(time.Minute), "a b", "cannot list")
 	s.expect(Load(s.Options, nil), "a b", "cannot list")

@@ -21,7 +21,7 @@ const (
 	// blindPollEvery is for when the system has no watches to give.
 	blindPollEvery = time.Second
 	// copyDelay lets the processes of a save start before its copy takes the disk.
-	copyDelay = 20 * time.Millisecond
+	copyDelay = 250 * time.Millisecond
 )
 
 // Loader keeps the desired state in step with the files.
@@ -63,7 +63,7 @@ func Open(o Options, publish func(*Snapshot)) (*Loader, error) {
 		c.awaitRemovals()
 	}
 	c.starting = false
-	l.finish(true, 25*copyDelay)
+	l.finish(true, 4*copyDelay)
 	go l.run()
 	return l, nil
 }
@@ -92,7 +92,7 @@ func (l *Loader) Reload() *Snapshot {
 	l.c.begin(true)
 	l.c.pass(hints{all: true})
 	l.c.changed = true
-	l.finish(true, 0)
+	l.finish(true, copyDelay)
 	return l.c.latest
 }
 
@@ -108,7 +108,6 @@ func (l *Loader) Preview(overlay *Overlay) *Snapshot {
 		}
 	}
 	l.mu.Unlock()
-	_ = l.c.copies.Flush() // a failure is logged, and the preview starts from older copies
 	return Preview(o, overlay)
 }
 
@@ -127,12 +126,14 @@ func (l *Loader) Close() {
 // finish publishes what a pass has changed, and then tidies up.
 func (l *Loader) finish(asked bool, copyAfter time.Duration) {
 	c := l.c
+	// What a successor would not know of must not be acted on.
+	c.saveCommitted(copyAfter)
 	if s, changed := c.snapshot(); changed {
 		l.publish(s)
 		l.log(s)
 	}
 	c.tidy()
-	c.copies.Start(copyAfter)
+	c.copies.Commit(copyAfter)
 	select {
 	case <-l.stop:
 	default:

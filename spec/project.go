@@ -105,14 +105,14 @@ func (l *Loader) Up(name, root string, defs map[string]schema.Table) error {
 			c.drop(f)
 		}
 	}
+	// The copy is on disk before the caller registers the project for good.
+	defer func() { _ = c.copies.Flush() }() // a failure is logged and tried again
 	return l.conclude(err)
 }
 
-// conclude publishes a change that a client asked for, once its copy is on disk.
+// conclude publishes a change that a client asked for.
 func (l *Loader) conclude(err error) error {
-	l.c.tidy()
-	_ = l.c.copies.Flush() // a failure is logged and tried again
-	l.finish(true, 0)
+	l.finish(true, copyDelay)
 	return err
 }
 

@@ -3,10 +3,18 @@ package spec
 import (
 	"path/filepath"
 	"reflect"
+	"time"
 
 	"harness/schema"
 	"harness/spec/lastgood"
 )
+
+func (c *config) saveCommitted(syncAfter time.Duration) {
+	for _, f := range c.committed {
+		c.save(f)
+	}
+	c.copies.Commit(syncAfter)
+}
 
 // save queues a file's last-good copy, unless the one on disk is the same.
 func (c *config) save(f *file) {

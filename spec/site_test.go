@@ -114,6 +114,7 @@ func (s *site) after(d time.Duration) *Snapshot {
 	// Where there are no leases, a file must rest before it is read.
 	s.c.now, s.c.deadline = s.clock, time.Now().Add(time.Minute)
 	s.c.pass(hints{all: true})
+	s.c.saveCommitted(time.Hour)
 	now, _ := s.c.snapshot()
 	s.c.tidy()
 	return now
@@ -121,8 +122,8 @@ func (s *site) after(d time.Duration) *Snapshot {
 
 func (s *site) look() *Snapshot { return s.after(0) }
 
+// restart is as after a kill: nothing gets the chance to be synced.
 func (s *site) restart() *Snapshot {
-	s.must(s.c.copies.Flush())
 	s.c = nil
 	return s.look()
 }

@@ -37,6 +37,8 @@ type Copy struct {
 	Project    *Project `json:"project,omitempty"`
 	// Exec holds the digests that depend on an env file, for when that file cannot be read.
 	Exec map[string]string `json:"exec,omitempty"`
+	// Removed stands for the end of Path's copy. No reader is given one.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // Project is what the git guard knows of a project.
@@ -76,6 +78,11 @@ func (c *Copy) encode() ([]byte, error) {
 
 // ReadAll returns the copies in dir and the paths of those that are damaged.
 func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
+	if dir == "" {
+		return nil, nil, nil
+	}
+	// The journal comes first, because it goes once its copies have their own files.
+	recent, _ := readJournal(dir)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
@@ -91,7 +98,12 @@ func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			damaged = append(damaged, path)
-		default:
+		case recent[c.Path] == nil:
+			copies = append(copies, c)
+		}
+	}
+	for _, c := range recent {
+		if !c.Removed {
 			copies = append(copies, c)
 		}
 	}
@@ -99,16 +111,29 @@ func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
 }
 
 // Read returns the copy of the file at path.
-func Read(dir, path string) (*Copy, error) { return read(filepath.Join(dir, fileName(path))) }
+func Read(dir, path string) (*Copy, error) {
+	switch recent, _ := readJournal(dir); {
+	case recent[path] == nil:
+		return read(filepath.Join(dir, fileName(path)))
+	case recent[path].Removed:
+		return nil, fs.ErrNotExist
+	default:
+		return recent[path], nil
+	}
+}
 
 func read(path string) (*Copy, error) {
 	data, err := disk.ReadNow(path, maxCopy)
 	if err != nil {
 		return nil, err
 	}
+	return decode(data)
+}
+
+func decode(data []byte) (*Copy, error) {
 	line, text, _ := strings.Cut(string(data), "\n")
 	h := header{Copy: &Copy{Text: strings.Clone(text)}}
-	err = json.Unmarshal([]byte(strings.TrimPrefix(line, marker)), &h)
+	err := json.Unmarshal([]byte(strings.TrimPrefix(line, marker)), &h)
 	switch {
 	case h.Version > version:
 		return nil, ErrNewer

@@ -3,6 +3,7 @@ package lastgood
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -14,50 +15,58 @@ import (
 
 const retryAfter = 5 * time.Second
 
-// Writer saves copies in the background, so that no save waits for the disk.
-// The methods of a nil Writer do nothing.
+// Writer notes copies in the journal at once and syncs them in the background,
+// so that no save waits for the disk. The methods of a nil Writer do nothing.
 type Writer struct {
 	dir string
 	log logr.Logger
 
-	mu      sync.Mutex
-	pending map[string]*Copy // nil removes the copy
-	timer   *time.Timer
-	closed  bool
+	mu         sync.Mutex
+	unnoted    []*Copy
+	unsynced   batch
+	journalEnd int64
+	timer      *time.Timer // set while a flush is due
+	closed     bool
 
 	writing sync.Mutex // held for a whole batch, which keeps batches in order
 	failing bool
 }
 
-// NewWriter returns a Writer for dir, which it creates when it first needs to.
+// NewWriter returns a Writer for dir, which takes over what an earlier one left unsynced.
 func NewWriter(dir string, log logr.Logger) *Writer {
-	return &Writer{dir: dir, log: log, pending: map[string]*Copy{}}
+	w := &Writer{dir: dir, log: log}
+	w.unsynced, w.journalEnd = readJournal(dir)
+	return w
 }
 
-// Put queues the copy for path, or its removal if c is nil. Nothing is written
-// before the next Start or Flush.
+// Put queues the copy for path, or its removal if c is nil, for the next Commit.
 func (w *Writer) Put(path string, c *Copy) {
 	if w == nil {
 		return
 	}
+	if c == nil {
+		c = &Copy{Path: path, Removed: true}
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pending[path] = c
+	w.unnoted, w.unsynced[path] = append(w.unnoted, c), c
 }
 
-// Start has what is queued written after a delay, and again until that succeeds.
-func (w *Writer) Start(delay time.Duration) {
+// Commit returns once what is queued would outlive the process. It is synced
+// after a delay, and again until that succeeds.
+func (w *Writer) Commit(delay time.Duration) {
 	if w == nil {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch {
-	case len(w.pending) == 0 || w.closed:
-	case w.timer == nil:
+	if len(w.unnoted) > 0 {
+		// If the disk is full, the flush says so.
+		w.journalEnd, _ = writeJournal(w.dir, w.journalEnd, w.unnoted)
+		w.unnoted = nil
+	}
+	if len(w.unsynced) > 0 && w.timer == nil && !w.closed {
 		w.timer = time.AfterFunc(delay, func() { _ = w.Flush() })
-	default:
-		w.timer.Reset(delay)
 	}
 }
 
@@ -69,43 +78,48 @@ func (w *Writer) Flush() (failure error) {
 	w.writing.Lock()
 	defer w.writing.Unlock()
 	w.mu.Lock()
-	batch := w.pending
-	w.pending = map[string]*Copy{}
+	copies := maps.Clone(w.unsynced)
+	if w.timer != nil {
+		w.timer.Stop()
+		w.timer = nil
+	}
 	w.mu.Unlock()
-	if len(batch) == 0 {
+	if len(copies) == 0 {
 		return nil
 	}
 
-	for path, c := range batch {
-		if err := w.write(path, c); err != nil {
+	for path, c := range copies {
+		if err := w.write(c); err != nil {
 			failure = err
-			w.requeue(path, c)
+			delete(copies, path)
 		}
 	}
 	if dir, err := os.Open(w.dir); err == nil {
 		failure = errors.Join(failure, dir.Sync(), dir.Close())
 	}
+	w.synced(copies)
 	if failure != nil {
 		if !w.failing {
 			w.log.Error(failure, "cannot save the last good config; trying again")
 		}
-		w.Start(retryAfter)
+		w.Commit(retryAfter)
 	}
 	w.failing = failure != nil
 	return failure
 }
 
-func (w *Writer) requeue(path string, c *Copy) {
+func (w *Writer) synced(copies batch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, superseded := w.pending[path]; !superseded {
-		w.pending[path] = c
+	maps.DeleteFunc(w.unsynced, func(path string, c *Copy) bool { return copies[path] == c })
+	if len(w.unsynced) == 0 && os.RemoveAll(filepath.Join(w.dir, journalName)) == nil {
+		w.unnoted, w.journalEnd = nil, 0
 	}
 }
 
-func (w *Writer) write(path string, c *Copy) error {
-	target := filepath.Join(w.dir, fileName(path))
-	if c == nil {
+func (w *Writer) write(c *Copy) error {
+	target := filepath.Join(w.dir, fileName(c.Path))
+	if c.Removed {
 		if err := os.Remove(target); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -141,9 +155,6 @@ func (w *Writer) Close() {
 	}
 	w.mu.Lock()
 	w.closed = true
-	if w.timer != nil {
-		w.timer.Stop()
-	}
 	w.mu.Unlock()
 	_ = w.Flush() // a failure is logged
 }
