@@ -235,6 +235,23 @@ func TestDamagedStoreIsSetAsideAndRunIDsGoOn(t *testing.T) {
 	}
 }
 
+func TestStoreDamagedUnderALiveDaemonCostsNoProcess(t *testing.T) {
+	t.Parallel()
+	r, processes := startBusyDaemon(t)
+	controller := r.Daemon().ControllerPID
+	damageStore(r)
+	r.Check(syscall.Kill(controller, syscall.SIGKILL))
+	r.WaitDaemon("a new controller", func(d rig.Daemon) bool { return d.ControllerPID != controller })
+	aside, _ := filepath.Glob(r.State + "/runs.db.damaged-*")
+	if h := r.Get("web"); h.PID != processes[0] || len(aside) == 0 {
+		t.Errorf("set aside %v, resident %+v", aside, h)
+	}
+	r.Write("gate", "")
+	r.WaitRuns("job", "the exit of run 1", func(all []rig.Record) bool {
+		return slices.ContainsFunc(all, func(rec rig.Record) bool { return rec.RunID == 1 && rec.ExitCode != nil && *rec.ExitCode == 7 })
+	})
+}
+
 func TestStoreFromANewerVersionIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	r := startedWith(t, residentTable("web", "", "probe", "record=webs", "hang"))

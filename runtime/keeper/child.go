@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -195,7 +196,9 @@ func (k *keeper) fork(m *message) (p process, err error) {
 		if err == nil {
 			err = pty.Setsize(theirs[0], &pty.Winsize{Cols: 80, Rows: 24})
 		}
-		if err != nil {
+		if errors.Is(err, syscall.ENOSPC) {
+			return p, errors.New("the system has no terminal left; raise the sysctl kernel.pty.max")
+		} else if err != nil {
 			return p, fmt.Errorf("open a terminal: %w", err)
 		}
 		// Descriptor 1 is the terminal even when 0 is a prompt.

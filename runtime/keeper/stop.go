@@ -49,8 +49,8 @@ func (k *keeper) sweep() {
 	for c := range k.lingering {
 		if c.stop == syscall.SIGKILL {
 			c.signal(t) // for what was forked as the signal came
-		} else {
-			c.note(t)
+		} else if c.note(t); syscall.Kill(-c.identity.PID, 0) == nil {
+			continue // the group may have a member that was orphaned since the glance
 		}
 		if len(c.noted) == 0 {
 			delete(k.lingering, c)
