@@ -65,6 +65,17 @@ func TestALargePayloadGivesWhatASmallOneDoes(t *testing.T) {
 	}
 }
 
+func TestNestingIsCountedOutsideStringsOnly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, _ := json.Marshal(rapid.StringMatching(`["\\[\]{}a]*`).Draw(t, "text"))
+		depth := rapid.IntRange(maxDepth-1, maxDepth+1).Draw(t, "depth")
+		body := strings.Repeat("["+string(text)+",", depth) + "0" + strings.Repeat("]", depth)
+		if parsePayload(body).isJSON != (depth <= maxDepth) {
+			t.Fatalf("wrong about %d levels", depth)
+		}
+	})
+}
+
 func TestDraftAndFork(t *testing.T) {
 	for _, c := range []struct {
 		scheme            Scheme

@@ -49,21 +49,36 @@ func tooDeep(text string) bool {
 	if strings.Count(text, "{")+strings.Count(text, "[") <= maxDepth {
 		return false
 	}
-	depth, quoted := 0, false
+	depth := 0
 	for i := 0; i < len(text) && depth <= maxDepth; i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case quoted:
-		case c == '{' || c == '[':
+		switch text[i] {
+		case '"':
+			i = closingQuote(text, i)
+		case '{', '[':
 			depth++
-		case c == '}' || c == ']':
+		case '}', ']':
 			depth--
 		}
 	}
 	return depth > maxDepth
+}
+
+// closingQuote finds the end of the string that opens at i, or else the end of the text.
+func closingQuote(text string, i int) int {
+	for {
+		n := strings.IndexByte(text[i+1:], '"')
+		if n < 0 {
+			return len(text)
+		}
+		i += n + 1
+		backslashes := 0
+		for text[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
 }
 
 // get returns the value at a dotted path.
