@@ -21,7 +21,7 @@ func fleet(l *lab, t *table) {
 		if got[name] = new(fleetFigures); available(name) {
 			names = append(names, name)
 			got[name].cold = median(3, func(int) (cold figure) {
-				l.within(func(l *lab) { _, cold = l.launch(l.supervisor(name), l.residents(fleetSize)) })
+				l.about(name, func(l *lab) { _, cold = l.launch(l.supervisor(name), l.residents(fleetSize)) })
 				return cold
 			})
 		}
@@ -42,7 +42,7 @@ func fleet(l *lab, t *table) {
 	row("`list` of 200", func(f *fleetFigures) figure { return f.list },
 		map[string]target{supervisord: better(15), pm2: better(15), tmux: informs})
 	row("Crash to restart", func(f *fleetFigures) figure { return f.crash },
-		map[string]target{supervisord: informs, pm2: better(2), tmux: informs, ptyFloor: informs})
+		map[string]target{supervisord: informs, pm2: better(2), ptyFloor: informs})
 	row("Memory (PSS) with 200 residents", func(f *fleetFigures) figure { return f.memory },
 		map[string]target{supervisord: better(1), pm2: better(3), tmux: informs})
 	t.add("Threads with 200 residents", got[ours].threads, "the budget", figure{29, threadCount}, better(1))
@@ -61,7 +61,9 @@ func standingFleets(l *lab, names []string, got map[string]*fleetFigures, standi
 	name := names[len(standing)]
 	l.within(func(inner *lab) {
 		s := inner.supervisor(name)
-		measureFleet(inner, s, got[name])
+		if err := attempt(func() { measureFleet(inner, s, got[name]) }); err != nil {
+			check(fmt.Errorf("%s: %w", name, err))
+		}
 		if h, ok := s.(*harness); ok {
 			h.save(scheduleTables(fleetSize))
 			h.run(h.cli("reload", "--wait")...)
@@ -85,6 +87,9 @@ func measureFleet(l *lab, s supervisor, f *fleetFigures) {
 		p := l.resident(fmt.Sprint("added", i))
 		return l.untilRunning(p.name, func() { s.add(p) })
 	})
+	if _, ok := s.(*tmuxPeer); ok {
+		return // it restarts nothing
+	}
 	// Each crash is another resident's first, so no back-off applies.
 	f.crash = median(7, func(i int) figure {
 		l.rest(50 * time.Millisecond)

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 // failure unwinds a scenario, whose every step could fail and none can be gone on from.
 type failure struct{ error }
@@ -76,6 +76,13 @@ func (l *lab) within(work func(*lab)) {
 	work(inner)
 }
 
+// about is within, for work whose failure should name its subject.
+func (l *lab) about(subject string, work func(*lab)) {
+	if err := attempt(func() { l.within(work) }); err != nil {
+		check(fmt.Errorf("%s: %w", subject, err))
+	}
+}
+
 func (l *lab) cleanup(undo func()) { l.cleanups = append(l.cleanups, undo) }
 
 func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
@@ -127,7 +134,10 @@ func (l *lab) arrival() arrival {
 func (l *lab) untilRunning(name string, act func()) figure {
 	began := time.Now()
 	act()
-	a := l.arrival()
+	var a arrival
+	if err := attempt(func() { a = l.arrival() }); err != nil {
+		check(fmt.Errorf("waiting for %s: %w", name, err))
+	}
 	if a.name != name {
 		check(fmt.Errorf("%q started, and not %q", a.name, name))
 	}

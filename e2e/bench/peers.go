@@ -159,7 +159,7 @@ func (s *tmuxPeer) cli(args ...string) []string {
 }
 
 func (s *tmuxPeer) prepare(programs []program) {
-	config := "set -g remain-on-exit on\nset -g status off\nset-hook -g pane-died respawn-pane\n"
+	config := "set -g status off\n"
 	for i, p := range programs {
 		verb := "new-window"
 		if i == 0 {
