@@ -42,6 +42,7 @@ func TestWrongValuesSayWhatIsWanted(t *testing.T) {
 		"a key of another table":    refused(command+`webhook_listen = ":1"`, "webhook_listen", "belongs under [server]"),
 		"a dotted name":             refused(`[my-agent] | harness = "pi"`, "my-agent", `[harness."x.my-agent"]`),
 		"a quoted boolean":          refused(command+`enabled = "true"`, "enabled", "found a string", "without quotes"),
+		"a boolean for a choice":    refused(command+`restart = true`, "restart", `one of "no", "on-failure"`),
 		"env as a list":             refused(command+`env = ["A=b"]`, "env", "found a list", "a table"),
 		"env with a number":         refused(command+`env = { PORT = 80 }`, "env.PORT", "env.PORT", "in quotes"),
 		"a NUL":                     refused(`harness = "command" | argv = ["x", "\u0000"]`, "argv", "argv[1]", "NUL"),

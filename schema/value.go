@@ -61,7 +61,9 @@ func (k *Key) convert(v any, ctx *Context) (any, error) {
 
 func (k *Key) text(v any) (string, error) {
 	s, ok := v.(string)
-	if !ok {
+	if !ok && k.Enum != nil {
+		return "", wrongType(v, `one of "`+strings.Join(k.Enum, `", "`)+`"`)
+	} else if !ok {
 		return "", wrongType(v, "a string in quotes")
 	}
 	if strings.Contains(s, "\x00") {

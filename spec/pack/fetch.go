@@ -17,13 +17,12 @@ import (
 	"strings"
 
 	"harness/schema"
-	"harness/spec/disk"
+	"harness/spec"
 )
 
 const (
-	maxBytes  = 256 << 20
-	maxFiles  = 100_000
-	maxPrompt = 64 << 20
+	maxBytes = 256 << 20
+	maxFiles = 100_000
 )
 
 // Source says where a package comes from. Ref defaults to the repository's
@@ -79,17 +78,16 @@ func (f *Fetched) fetch(ctx context.Context, src Source) error {
 	if f.Pin.SHA, err = repo.output(ctx, "rev-parse", "--verify", "--end-of-options", ref+"^{commit}"); err != nil {
 		return fmt.Errorf("the repository has no commit %q; give --ref a branch, a tag or a commit id", ref)
 	}
-	if _, err := repo.output(ctx, "cat-file", "-e", f.Pin.SHA+":"+folder+"/"+manifestName); err != nil {
+	if _, err := repo.output(ctx, "cat-file", "-e", f.Pin.SHA+":"+folder+"/"+spec.ManifestFile); err != nil {
 		others, _ := repo.output(ctx, "ls-tree", "-d", "--name-only", f.Pin.SHA+":packages")
-		return fmt.Errorf("the repository has no %s/%s at %s; its packages are: %s", folder, manifestName, ref, cmp.Or(strings.ReplaceAll(others, "\n", ", "), "none"))
+		return fmt.Errorf("the repository has no %s/%s at %s; its packages are: %s", folder, spec.ManifestFile, ref, cmp.Or(strings.ReplaceAll(others, "\n", ", "), "none"))
 	}
 	dir := filepath.Join(f.scratch, "files")
 	if err := repo.export(ctx, f.Pin.SHA+":"+folder, dir); err != nil {
 		return fmt.Errorf("%s: %w", folder, err)
 	}
-	label := folder + "/" + manifestName
-	read := func(path string) ([]byte, error) { return disk.ReadNow(path, maxPrompt) }
-	if f.Package, err = readManifest(label, schema.Context{Dir: dir, ReadFile: read}); err != nil {
+	label := folder + "/" + spec.ManifestFile
+	if f.Package, err = spec.CheckPackage(dir, label); err != nil {
 		return err
 	}
 	if f.Package.Name != src.Name {
@@ -100,7 +98,7 @@ func (f *Fetched) fetch(ctx context.Context, src Source) error {
 
 // Install moves the package to its pin's folder, unless it is there already.
 func (f *Fetched) Install() error {
-	dir := Dir(f.store, f.Pin)
+	dir := f.Pin.Dir(f.store)
 	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
