@@ -92,6 +92,13 @@ func afterDashes(prompt string, afterAgentArgs bool) []string {
 	return []string{prompt}
 }
 
+// besides is afterDashes for a CLI that would run a one-word prompt as one of these subcommands.
+func besides(subcommands string) func(string, bool) []string {
+	return func(prompt string, afterAgentArgs bool) []string {
+		return afterDashes(prompt, afterAgentArgs || slices.Contains(strings.Fields(subcommands), prompt))
+	}
+}
+
 // when returns words if they are wanted.
 func when(wanted bool, words ...string) []string {
 	if !wanted {

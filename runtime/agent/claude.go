@@ -136,7 +136,7 @@ func claudeBill(byModel gjson.Result) bill {
 		b.tokens[strings.Clone(model)] = Tokens{
 			Input: u.Get("inputTokens").Int(), Output: u.Get("outputTokens").Int(),
 			CacheRead: u.Get("cacheReadInputTokens").Int(), CacheWrite: u.Get("cacheCreationInputTokens").Int(),
-		}.max(Tokens{})
+		}
 		guessed = guessed || u.Get("costBasis").Str == "unknown"
 	}
 	if guessed {

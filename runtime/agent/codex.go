@@ -20,7 +20,8 @@ var _ = register(Adapter{
 		return slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, modelFlag(h),
 			when(h.AutoAccept, "--sandbox", "workspace-write"))
 	},
-	root: func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
+	guard: besides("fork help resume review"),
+	root:  func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
 	files: &fileFormat{
 		// A session stays under YYYY/MM/DD of its first day, in codex's own zone.
 		holds: func(s *Subject, dir string) bool {

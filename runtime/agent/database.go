@@ -2,6 +2,7 @@ package agent
 
 import (
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"net/url"
 	"os"
@@ -39,6 +40,8 @@ type database struct {
 	format  *databaseFormat
 	db      *sql.DB
 	cursors map[string]int64
+	// damaged rows are counted once, however often they are read.
+	damaged map[string]bool
 	// written is the time of the last write that was seen.
 	written time.Time
 }
@@ -107,14 +110,20 @@ func (d *database) read(bool) {
 		// Rows are stamped before they are committed, so not quite in order.
 		from := max(d.ticks(d.Started), d.cursors[id]-int64(clockSlack/d.format.unit))
 		d.query(d.format.rows, []any{id, from}, func(rows *sql.Rows) error {
-			var id, data string
+			var id string
+			var data sql.NullString
 			var made, changed int64
 			if err := rows.Scan(&id, &made, &changed, &data); err != nil {
 				return err
 			}
 			d.cursors[s.id] = max(d.cursors[s.id], changed)
 			d.lastActivity = later(d.lastActivity, d.time(changed))
-			d.format.read(row{id, d.time(made), d.time(changed), gjson.Parse(data)}, d.recorded)
+			if json.Valid([]byte(data.String)) {
+				d.format.read(row{id, d.time(made), d.time(changed), gjson.Parse(data.String)}, d.recorded)
+			} else if !d.damaged[id] {
+				put(&d.damaged, id, true)
+				d.trouble(1, nil)
+			}
 			return nil
 		})
 	}

@@ -62,7 +62,7 @@ func (t *tally) answered(id string, at time.Time, c call) {
 		return
 	}
 	k := keyOf(id)
-	c.model, c.tokens = strings.Clone(c.model), c.tokens.max(t.calls[k].tokens)
+	c.model, c.tokens = strings.Clone(c.model), c.tokens.credible().max(t.calls[k].tokens)
 	t.calls[k] = c
 	t.reached(at)
 }
@@ -117,7 +117,11 @@ func (t *tally) totals() Totals {
 
 	// Whole nanodollars add up the same in any order.
 	var nanos int64
-	add := func(usd float64) { nanos += int64(min(max(usd, 0), 1e6)*1e9 + 0.5) }
+	add := func(usd float64) {
+		if usd > 0 {
+			nanos += int64(min(usd, 1e6)*1e9 + 0.5)
+		}
+	}
 	priced := true
 	for _, c := range t.calls {
 		if c.tokens != (Tokens{}) {
@@ -133,7 +137,7 @@ func (t *tally) totals() Totals {
 			add(b.usd)
 			priced = priced && b.usd > 0 && (b.running || !t.lastSuccess.After(t.billedTo))
 			for model, used := range b.tokens {
-				put(&billed, model, billed[model].plus(used))
+				put(&billed, model, billed[model].plus(used.credible()))
 			}
 		}
 		// A bill also covers calls that left no record, such as those for a title.
@@ -198,6 +202,14 @@ func (t Tokens) plus(o Tokens) Tokens {
 
 func (t Tokens) minus(o Tokens) Tokens {
 	return Tokens{t.Input - o.Input, t.Output - o.Output, t.CacheRead - o.CacheRead, t.CacheWrite - o.CacheWrite}.max(Tokens{})
+}
+
+// credible drops counts that only a damaged record can hold, and that would overflow a sum.
+func (t Tokens) credible() Tokens {
+	if max(t.Input, t.Output, t.CacheRead, t.CacheWrite) > 1e12 {
+		return Tokens{}
+	}
+	return t.max(Tokens{})
 }
 
 func (t Tokens) max(o Tokens) Tokens {
