@@ -22,6 +22,7 @@ import (
 	"harness/reconcile"
 	"harness/reconcile/notify"
 	"harness/runtime/keeper"
+	"harness/runtime/memory"
 	"harness/runtime/output"
 	"harness/runtime/process"
 	"harness/spec"
@@ -172,6 +173,7 @@ func (c *control) run(signals <-chan os.Signal) error {
 	if c.controller.Sync() != nil {
 		return <-ended
 	}
+	go memory.TrimAtRest()
 	c.inlets.open()
 	c.api = serve(&http.Server{Handler: c.routes.Handler(), ReadHeaderTimeout: time.Minute}, c.socket)
 	for {
