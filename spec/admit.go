@@ -153,7 +153,7 @@ func (c *config) apply(proposals []*proposal) (before tables, warnings []schema.
 	warnings = c.linkWarnings
 	if len(before) > 0 {
 		var conflicts []schema.Conflict
-		conflicts, warnings = schema.CheckLinks(c.fleet.declared())
+		conflicts, warnings = c.fleet.checkLinks(before, warnings)
 		for _, conflict := range conflicts {
 			objections = append(objections, c.blame(conflict, changedBy))
 		}
@@ -208,7 +208,7 @@ func (c *config) declaredButRejected(others []key) string {
 		return ""
 	}
 	var first string
-	for path, f := range c.files {
+	for path, f := range c.active {
 		if f.next != nil && f.next.tables[others[0]] != nil && (first == "" || path < first) {
 			first = path
 		}
@@ -239,5 +239,5 @@ func (c *config) commit(p *proposal) {
 			seen[t.piece], f.warnings = true, append(f.warnings, t.piece.warnings...)
 		}
 	}
-	c.committed = append(c.committed, f)
+	c.committed, c.active[f.path] = append(c.committed, f), f
 }

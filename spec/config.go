@@ -19,6 +19,8 @@ type config struct {
 	Options
 	global *file
 	files  map[string]*file
+	// active holds the files that a pass may have business with, so that it need not visit the rest.
+	active map[string]*file
 	dirs   map[string]*dropInDir
 	named  *namedFiles
 	fleet  fleet
@@ -55,6 +57,7 @@ func newConfig(o Options) *config {
 		due: map[string]time.Time{}, unwatched: map[string]error{}, now: time.Now(),
 	}
 	c.files = map[string]*file{o.Global: c.global}
+	c.active = maps.Clone(c.files)
 	c.named = &namedFiles{c: c, files: map[string]*namedFile{}}
 	return c
 }
@@ -67,10 +70,6 @@ type hints struct {
 
 func (h hints) has(path string) bool { return h.all || h.paths[path] }
 
-func (h hints) touch(f *file) bool {
-	return f.origin != schema.Scratchpad && (h.has(f.path) || slices.ContainsFunc(f.names, h.has))
-}
-
 // begin starts a pass.
 func (c *config) begin(onDemand bool) {
 	c.now, c.deadline, c.onDemand = time.Now(), time.Time{}, onDemand
@@ -79,31 +78,44 @@ func (c *config) begin(onDemand bool) {
 	}
 }
 
+// add makes a file part of the configuration.
+func (c *config) add(f *file) { c.files[f.path], c.active[f.path] = f, f }
+
+func (c *config) drop(f *file) {
+	delete(c.files, f.path)
+	delete(c.active, f.path)
+	c.unfollow(f.path)
+	c.named.untidy.Store(true)
+}
+
 // pass reads what the hints point to and puts in force what it can.
 func (c *config) pass(h hints) {
-	if h.all {
-		for _, n := range c.named.files {
-			n.stale = true
-		}
-	}
-	for path := range h.paths {
-		if n := c.named.files[path]; n != nil {
-			n.stale = true
-		}
-	}
+	namedChanged := c.named.expire(h)
 	// A rejected file is tried again with any change, which may be what it lacked.
-	wanted := func(f *file) bool { return h.touch(f) || len(f.problems) > 0 }
+	wanted := func(f *file) bool { return h.has(f.path) || len(f.problems) > 0 || slices.ContainsFunc(f.names, h.has) }
 	if wanted(c.global) {
 		c.examine(c.global)
 	}
 	listed := c.findDropIns(h)
+	candidates := c.files
+	if !h.all && !namedChanged && len(listed) == 0 {
+		for path := range h.paths {
+			if f := c.files[path]; f != nil {
+				c.active[path] = f
+			}
+		}
+		candidates = c.active
+	}
 	var files []*file
-	for _, f := range c.files {
-		if f != c.global && (wanted(f) || f.origin == schema.DropIn && listed[f.dir]) && c.reachable(f) {
+	for _, f := range candidates {
+		if f != c.global && f.origin != schema.Scratchpad && (wanted(f) || f.origin == schema.DropIn && listed[f.dir]) && c.reachable(f) {
 			files = append(files, f)
 		}
 	}
 	inParallel(files, c.examine)
+	for _, f := range files {
+		c.active[f.path] = f
+	}
 	c.settle()
 }
 
@@ -111,7 +123,7 @@ func (c *config) pass(h hints) {
 func (c *config) settle() {
 	c.admitSaved()
 	var fallen []*proposal
-	for _, f := range c.files {
+	for _, f := range c.active {
 		if len(f.problems) > 0 {
 			if p := c.fallBack(f); p != nil {
 				fallen = append(fallen, p)
@@ -160,7 +172,11 @@ func (c *config) proposal(f *file) *proposal {
 // proposals returns those of all files but the global one, given the drop-in
 // directory. The drop-ins of any other directory are evicted.
 func (c *config) proposals(dir string) (evicted, others []*proposal) {
-	for _, f := range c.files {
+	files := c.active
+	if dir != c.dropInDir() {
+		files = c.files
+	}
+	for _, f := range files {
 		switch {
 		case f == c.global:
 		case f.origin == schema.DropIn && f.dir != dir:
@@ -192,7 +208,7 @@ func (c *config) snapshot() (*Snapshot, bool) {
 
 func (c *config) problems() (errs, warnings []schema.Problem, rejected map[string]bool) {
 	rejected = map[string]bool{}
-	for _, f := range c.files {
+	for _, f := range c.active {
 		if len(f.problems) > 0 {
 			errs, rejected[f.path] = append(errs, f.problems...), true
 		}
@@ -222,15 +238,20 @@ func (c *config) tidy() {
 	}
 	c.committed = nil
 	c.forgetDirs()
-	maps.DeleteFunc(c.files, func(path string, f *file) bool {
-		gone := f.origin == schema.DropIn && f.good.missing && len(f.force) == 0 &&
-			(f.next == nil && f.busySince.IsZero() || c.dirs[f.dir] == nil)
-		if gone {
-			c.save(f)
-			c.unfollow(path)
+	for path, f := range c.active {
+		if f.namesChanged {
+			c.named.untidy.Store(true)
+			f.namesChanged = false
 		}
-		return gone
-	})
+		settled := f.next == nil && f.busySince.IsZero()
+		switch {
+		case f.origin == schema.DropIn && f.good.missing && len(f.force) == 0 && (settled || c.dirs[f.dir] == nil):
+			c.save(f)
+			c.drop(f)
+		case settled && f != c.global && f.project == nil && len(f.problems)+len(f.warnings) == 0:
+			delete(c.active, path)
+		}
+	}
 	c.named.sweep()
 }
 

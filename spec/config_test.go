@@ -153,6 +153,24 @@ func TestATableThatAnotherFileNeedsCannotBeRemoved(t *testing.T) {
 	}
 }
 
+func TestAWarningLastsUntilItsCauseGoes(t *testing.T) {
+	s := newSite(t)
+	s.write("env", "TOKEN=first-secret\n")
+	s.write("harness.toml", strings.Replace(hook, "bearer", "github", 1))
+	const open = "[harness.fix]\nharness = \"codex\"\nprompt = \"Fix\"\ntriggers = [\"webhook.ci\"]\nauto_accept = true\n"
+	for _, step := range []struct {
+		file, text string
+		line       int
+	}{
+		{"fix", open, 5}, {"other", resident("a", "1"), 5}, {"fix", "\n" + open, 6}, {"fix", open + "match = { sender = [\"me\"] }\n", 0},
+	} {
+		s.write("harness_d/"+step.file+".toml", step.text)
+		if got := s.look().Warnings; len(got) != min(step.line, 1) || len(got) > 0 && got[0].Line != step.line {
+			t.Fatalf("after %q: %v", step.text, got)
+		}
+	}
+}
+
 func TestCommentsOrderAndMovesChangeNoMeaning(t *testing.T) {
 	s := newSite(t)
 	s.write("env", "A=1\nB=2\n")
@@ -267,12 +285,14 @@ func TestTheDropInDirectoryMovesWithTheGlobalFile(t *testing.T) {
 	s.write("harness.toml", named)
 	s.expect(s.look(), "a only", `harness.toml:2:1: server: harness_d: cannot list "conf.d"`)
 	s.write("conf.d/a.toml", resident("a", "named"))
+	s.hint(s.path("conf.d"))
 	s.expect(s.look(), "a only", `there is no harness "b"`)
 	s.write("conf.d/b.toml", resident("b", "1"))
 	s.expect(s.look(), "a b")
 
 	// As when a volume is not mounted.
 	s.must(os.Rename(s.path("conf.d"), s.path("away")))
+	s.hint(s.path("conf.d"))
 	s.expect(s.look(), "a b")
 	s.expect(s.after(time.Minute), "a b", "cannot list")
 	s.must(s.c.copies.Flush())
@@ -280,6 +300,7 @@ func TestTheDropInDirectoryMovesWithTheGlobalFile(t *testing.T) {
 	s.expect(s.after(time.Minute), "a b", "cannot list")
 	s.expect(Load(s.Options, nil), "a b", "cannot list")
 	s.must(os.Rename(s.path("away"), s.path("conf.d")))
+	s.hint(s.path("conf.d"))
 	s.expect(s.look(), "a b")
 
 	s.write("harness.toml", "")

@@ -110,7 +110,7 @@ func (c *config) list(path string) {
 
 func (c *config) addDropIn(path string) {
 	if c.files[path] == nil && isDropInName(filepath.Base(path)) {
-		c.files[path] = newFile(path, schema.DropIn, filepath.Dir(path))
+		c.add(newFile(path, schema.DropIn, filepath.Dir(path)))
 	}
 }
 

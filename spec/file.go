@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"time"
@@ -41,7 +40,8 @@ type file struct {
 	warnings   []schema.Problem
 	busySince  time.Time
 	// names lists the files that force and next name.
-	names []string
+	names        []string
+	namesChanged bool
 }
 
 func newFile(path string, origin schema.Origin, dir string) *file {
@@ -125,15 +125,24 @@ func cause(err error) string {
 }
 
 func (f *file) noteNames(next *version) {
-	f.names = f.names[:0]
-	for _, t := range f.force {
-		f.names = slices.AppendSeq(f.names, maps.Keys(t.piece.named))
-	}
-	if next != nil {
-		for _, p := range next.pieces {
-			f.names = slices.AppendSeq(f.names, maps.Keys(p.named))
+	var names []string
+	add := func(p *piece) {
+		for path := range p.named {
+			names = append(names, path)
 		}
 	}
-	slices.Sort(f.names)
-	f.names = slices.Compact(f.names)
+	var last *piece
+	for _, t := range f.force {
+		// The tables of a file that was left whole share one piece.
+		if t.piece != last {
+			add(t.piece)
+		}
+		last = t.piece
+	}
+	for i := 0; next != nil && i < len(next.pieces); i++ {
+		add(next.pieces[i])
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	f.names, f.namesChanged = names, f.namesChanged || !slices.Equal(names, f.names)
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"harness/schema"
@@ -65,6 +66,34 @@ func put[T any](m map[string]*T, name string, value *T) {
 	} else {
 		m[name] = value
 	}
+}
+
+// checkLinks applies the rules that span tables, after those in before were
+// replaced. Most saves can affect only the harnesses that they change, and then
+// the others keep their warnings and are not looked at.
+func (l fleet) checkLinks(before tables, warned []schema.Conflict) (conflicts, warnings []schema.Conflict) {
+	d := l.declared()
+	var changed []*schema.Harness
+	for k, old := range before {
+		t := l.tables[k]
+		if t == nil || t.harness == nil || namesHarnesses(t.harness) ||
+			old != nil && (old.harness.IsJob() != t.harness.IsJob() || old.harness.IsOneShot() != t.harness.IsOneShot()) {
+			return schema.CheckLinks(d)
+		}
+		changed = append(changed, t.harness.Harness)
+	}
+	d.Harnesses = slices.Values(changed)
+	conflicts, warnings = schema.CheckLinks(d)
+	for _, w := range warned {
+		if _, replaced := before[w.Table]; !replaced {
+			warnings = append(warnings, w)
+		}
+	}
+	return conflicts, warnings
+}
+
+func namesHarnesses(h *Harness) bool {
+	return len(h.After) > 0 || slices.ContainsFunc(h.Triggers, func(source string) bool { return strings.HasPrefix(source, "run.") })
 }
 
 func (l fleet) declared() schema.Declared {

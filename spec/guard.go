@@ -201,7 +201,7 @@ func (f *file) waitingProblem() schema.Problem {
 // markWaiting flags the harnesses of the projects whose changes are held, and returns those projects' files.
 func (c *config) markWaiting() map[string]bool {
 	waiting := map[string]bool{}
-	for _, f := range c.files {
+	for _, f := range c.active {
 		if f.project == nil {
 			continue
 		}

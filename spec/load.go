@@ -97,7 +97,7 @@ func (c *config) overlay(o *Overlay) *file {
 	} else {
 		f.overlay = append([]byte{}, o.Content...)
 	}
-	c.files[f.path] = f
+	c.add(f)
 	return f
 }
 

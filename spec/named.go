@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io/fs"
+	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"harness/schema/envfile"
@@ -63,6 +65,8 @@ type namedFiles struct {
 	c     *config
 	mu    sync.Mutex
 	files map[string]*namedFile
+	// untidy says that a file may no longer be named, or that a large one is held.
+	untidy atomic.Bool
 }
 
 type namedFile struct {
@@ -98,6 +102,20 @@ func (n *namedFiles) read(path string) *content {
 	return f.current
 }
 
+// expire has the hinted files read again at their next use, and reports whether there are any.
+func (n *namedFiles) expire(h hints) (found bool) {
+	paths := maps.Keys(h.paths)
+	if h.all {
+		paths = maps.Keys(n.files)
+	}
+	for path := range paths {
+		if f := n.files[path]; f != nil {
+			f.stale, found = true, true
+		}
+	}
+	return found
+}
+
 // file returns the entry for path, locked.
 func (n *namedFiles) file(path string) *namedFile {
 	n.mu.Lock()
@@ -105,6 +123,7 @@ func (n *namedFiles) file(path string) *namedFile {
 	if f == nil {
 		f = &namedFile{reader: disk.Reader{Path: path, Limit: maxNamed}, lines: -1, stale: true}
 		n.files[path] = f
+		n.untidy.Store(true)
 	}
 	n.mu.Unlock()
 	f.mu.Lock()
@@ -136,6 +155,9 @@ func (n *namedFiles) load(f *namedFile) {
 			return
 		}
 	}
+	if len(data) > keptSize {
+		n.untidy.Store(true)
+	}
 	was := f.checksum
 	f.current = newContent(data, err)
 	f.checksum, f.lines, f.shrankAt = f.current.sum, lines, time.Time{}
@@ -153,6 +175,9 @@ func countLines(data []byte) int {
 
 // sweep forgets the files that nothing names any more, and the data of large ones.
 func (n *namedFiles) sweep() {
+	if !n.untidy.Swap(false) || len(n.files) == 0 {
+		return
+	}
 	used := make(map[string]bool, len(n.files))
 	for _, f := range n.c.files {
 		for _, path := range f.names {

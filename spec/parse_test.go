@@ -59,6 +59,8 @@ func TestSyntaxErrorsComeWithAFix(t *testing.T) {
 		`workdir = "C:\Users"`:      "double the backslash",
 		`harness = command`:         ":2:11: harness \"a\": expected value but found \"command\" instead; text and durations need quotes",
 		`timeout = 5m`:              "durations need quotes",
+		"```":                       "remove the Markdown fence",
+		"a = 1\rb = 2":              "lone carriage return",
 		`<<<<<<< HEAD`:              "resolve the merge conflict",
 		"harness\u00a0= 1":          "invisible character",
 		`argv = ["a" "b"]`:          "missing comma",

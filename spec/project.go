@@ -54,7 +54,8 @@ func ReadProject(o Options, path string, content []byte) *Project {
 	c := newConfig(o)
 	c.begin(true)
 	f := newProjectFile(p.Name, p.Root)
-	f.path, f.overlay, c.files[path] = path, append([]byte{}, content...), f
+	f.path, f.overlay = path, append([]byte{}, content...)
+	c.add(f)
 	c.examine(f)
 	c.settle()
 	p.Errors, p.Warnings, _ = c.problems()
@@ -98,7 +99,7 @@ func (l *Loader) Up(name, root string, defs map[string]schema.Table) error {
 		return err
 	}
 	registered, before := c.files[f.path] == f, *f.project
-	c.files[f.path] = f
+	c.add(f)
 	err = c.up(f, defs)
 	if err != nil {
 		if *f.project = before; !registered {

@@ -56,7 +56,7 @@ func (c *config) restore(copies []*lastgood.Copy) {
 	for name, root := range c.Projects {
 		f := newProjectFile(name, root)
 		if c.files[f.path] == nil {
-			c.files[f.path] = f
+			c.add(f)
 		}
 	}
 	var files []*file
@@ -103,6 +103,6 @@ func (c *config) fileOf(saved *lastgood.Copy) *file {
 	case f == nil:
 		f = newFile(saved.Path, schema.DropIn, filepath.Dir(saved.Path))
 	}
-	c.files[f.path] = f
+	c.add(f)
 	return f
 }

@@ -26,6 +26,7 @@ type site struct {
 
 	c     *config
 	clock time.Time
+	hints hints
 }
 
 func newSite(t testing.TB) *site {
@@ -55,9 +56,20 @@ func (s *site) write(name, text string) {
 	s.Helper()
 	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
 	s.must(os.WriteFile(s.path(name), []byte(text), 0o600))
+	s.hint(s.path(name))
 }
 
-func (s *site) remove(name string) { s.must(os.RemoveAll(s.path(name))) }
+func (s *site) hint(path string) {
+	if s.hints.paths == nil {
+		s.hints.paths = map[string]bool{}
+	}
+	s.hints.paths[path] = true
+}
+
+func (s *site) remove(name string) {
+	s.must(os.RemoveAll(s.path(name)))
+	s.hint(s.path(name))
+}
 
 // link makes or repoints a link in one step.
 func (s *site) link(target, name string) {
@@ -100,7 +112,7 @@ func (s *site) awaitArg(name, want string) *Snapshot {
 	return s.await(name+" with "+want, func(now *Snapshot) bool { return arg(now, name) == want })
 }
 
-// after lets time pass, and then looks at every file.
+// after lets time pass, and then looks at what was saved or is due.
 func (s *site) after(d time.Duration) *Snapshot {
 	if s.c == nil {
 		s.c, s.clock = newConfig(s.Options), time.Now()
@@ -108,12 +120,21 @@ func (s *site) after(d time.Duration) *Snapshot {
 		copies, _, err := lastgood.ReadAll(s.LastGood)
 		s.must(err)
 		s.c.restore(copies)
+		s.hints.all = true
 	}
 	s.clock = s.clock.Add(d)
 	s.c.begin(false)
 	// Where there are no leases, a file must rest before it is read.
 	s.c.now, s.c.deadline = s.clock, time.Now().Add(time.Minute)
-	s.c.pass(hints{all: true})
+	maps.DeleteFunc(s.c.due, func(path string, at time.Time) bool {
+		if at.After(s.clock) {
+			return false
+		}
+		s.hint(path)
+		return true
+	})
+	s.c.pass(s.hints)
+	s.hints = hints{}
 	s.c.saveCommitted(time.Hour)
 	now, _ := s.c.snapshot()
 	s.c.tidy()

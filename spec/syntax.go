@@ -35,6 +35,10 @@ func syntaxFix(message, line string) string {
 	switch {
 	case strings.HasPrefix(line, "<<<<<<<"), strings.HasPrefix(line, "======="), strings.HasPrefix(line, ">>>>>>>"):
 		return "resolve the merge conflict"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence"
+	case said("0x0d"), said(`'\r'`):
+		return "a line ends in a lone carriage return; save the file with LF or CRLF line ends"
 	case said("UTF-8"), said("NULL"):
 		return "save the file as UTF-8 text"
 	case said("already"):

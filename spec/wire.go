@@ -76,11 +76,6 @@ func (c *config) remove(f *file) error {
 	return nil
 }
 
-func (c *config) drop(f *file) {
-	delete(c.files, f.path)
-	c.unfollow(f.path)
-}
-
 // AddScratchpad puts an unsaved harness in force, and returns its name. An
 // empty name gets a fresh one.
 func (l *Loader) AddScratchpad(name string, def schema.Table) (string, error) {
@@ -101,7 +96,7 @@ func (l *Loader) AddScratchpad(name string, def schema.Table) (string, error) {
 	if err != nil {
 		return "", l.conclude(err)
 	}
-	c.files[name] = f
+	c.add(f)
 	return name, l.conclude(nil)
 }
 
