@@ -322,3 +322,37 @@ func TestDiskFullRefusesFiringsAndStopsNothing(t *testing.T) {
 		t.Error("two copies run")
 	}
 }
+
+func TestControllerKilledJustAfterABrokenSaveKeepsTheLastGoodOne(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	for i := range 4 {
+		good := residentTable("web", "", "probe", "record=starts", "hang", "--", fmt.Sprint(i))
+		if r.Save(good); i == 0 {
+			r.Start("")
+		}
+		pid := r.Probes("starts", i+1)[i].PID
+		r.Save(good + "no_such_key = 1\n")
+		r.KillController()
+		r.Run("reload")
+		if h := r.Get("web"); h.PID != pid || h.State != "running" {
+			t.Fatalf("save %d ran as %d, and is now %+v", i, pid, h)
+		}
+	}
+}
+
+func TestHungHealthCheckDoesNotOutliveAKilledController(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, residentTable("web", `health = { argv = ["probe", "record=checks", "hang"], interval = "1h", timeout = "1h" }`, "probe", "hang"))
+	check, pid := r.Probes("checks", 1)[0].PID, r.Wait("web", "a process", func(h rig.Harness) bool { return h.PID != 0 }).PID
+	r.KillController()
+	r.Eventually("the check to be ended", func() bool { return !rig.Alive(check) })
+	check = r.Probes("checks", 2)[1].PID
+	if !rig.Alive(pid) {
+		t.Error("the resident went with it")
+	}
+	r.KillKeeper()
+	if r.Start(""); rig.Alive(check) {
+		t.Error("a check outlived the keeper")
+	}
+}

@@ -17,6 +17,11 @@ import (
 // tokenVariable marks every process with its token, by which the next keeper knows it and its descendants.
 const tokenVariable = "HARNESS_PROCESS"
 
+func marked(env []string, token string) []string {
+	env = slices.DeleteFunc(env, func(v string) bool { return strings.HasPrefix(v, tokenVariable+"=") })
+	return append(env, tokenVariable+"="+token)
+}
+
 // Exit is how a process ended.
 type Exit struct {
 	// Code is -1 when Signal, such as "SIGKILL", is set.
@@ -76,6 +81,10 @@ func (p *process) close() {
 	p.output, p.stdin = nil, nil
 }
 
+func (c *child) enrolment() enrolment {
+	return enrolment{Token: c.token, Identity: c.identity, Grace: c.grace}
+}
+
 func (c *child) describe() *message {
 	m := &message{Op: opHeld, Token: c.token, Identity: c.identity, fds: c.output}
 	if c.over {
@@ -122,7 +131,7 @@ func (k *keeper) spawn(m *message) {
 		return
 	}
 	c := &child{token: m.Token, blob: m.Blob, pipes: m.Exec.Pipes, grace: m.Exec.Grace, slot: k.roster.take(), waiting: []uint64{m.ID}}
-	k.roster.enrol(c)
+	k.roster.enrol(c.slot, c.enrolment())
 	k.children[c.token] = c
 	k.spawning++
 	go func() {
@@ -142,10 +151,10 @@ func (k *keeper) spawned(c *child, p process, err error) {
 	}
 	c.waiting = nil
 	if err != nil {
-		k.roster.strike(c)
+		k.roster.strike(c.slot)
 		delete(k.children, c.token)
 	} else {
-		k.roster.enrol(c)
+		k.roster.enrol(c.slot, c.enrolment())
 		k.running[p.identity.PID] = c
 		if status, ok := k.early[p.identity.PID]; ok {
 			delete(k.early, p.identity.PID)
@@ -212,9 +221,8 @@ func (k *keeper) fork(m *message) (p process, err error) {
 		theirs, p.stdin, stdio[0] = append(theirs, r), w, r.Fd()
 	}
 
-	env := slices.DeleteFunc(convert[string](m.Exec.Env), func(v string) bool { return strings.HasPrefix(v, tokenVariable+"=") })
 	pid, err := forkExec(string(m.Exec.Path), convert[string](m.Exec.Argv), &syscall.ProcAttr{
-		Dir: string(m.Exec.Dir), Env: append(env, tokenVariable+"="+m.Token), Files: stdio, Sys: sys,
+		Dir: string(m.Exec.Dir), Env: marked(convert[string](m.Exec.Env), m.Token), Files: stdio, Sys: sys,
 	})
 	if err != nil {
 		return p, &os.PathError{Op: "exec", Path: string(m.Exec.Path), Err: err}
@@ -240,7 +248,7 @@ func (k *keeper) exited(c *child, status syscall.WaitStatus) {
 
 func (k *keeper) finish(c *child) {
 	c.over = true
-	k.roster.strike(c)
+	k.roster.strike(c.slot)
 	if k.controller != nil && k.controller.listed {
 		k.send(&message{Op: opExit, Token: c.token, Exit: c.exit})
 	}

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +20,8 @@ const (
 	maxDelayAfterKill = 100 * time.Millisecond
 	// maxFailures is how many controllers may fail in a row before a start or a stop goes on without them.
 	maxFailures = 3
+	// helperGrace is the grace of what a controller itself was running, such as a health check.
+	helperGrace = time.Second
 )
 
 // succession is the line of controllers.
@@ -47,6 +50,9 @@ type controller struct {
 	wire    *wire
 	binary  *binaryFile
 	started time.Time
+	// mark is inherited by its helpers, and slot is its place in the roster.
+	mark enrolment
+	slot int64
 
 	ready, listed, handedOver, last, hungUp bool
 	complaint                               string
@@ -85,6 +91,8 @@ func (k *keeper) replace(path string) error {
 
 func (k *keeper) startController() {
 	c := &controller{binary: cmp.Or(k.candidate, k.proven), started: time.Now()}
+	c.mark, c.slot = enrolment{Token: rand.Text(), Grace: helperGrace}, k.roster.take()
+	k.roster.enrol(c.slot, c.mark)
 	if err := k.launch(c); err != nil {
 		c.complaint = fmt.Sprintf("start %s: %v", c.binary.Name(), err)
 		k.ended(c)
@@ -119,7 +127,8 @@ func (k *keeper) launch(c *controller) error {
 	c.wire = &wire{conn: conn}
 	// In a group of its own, a Ctrl-C reaches it once, through us.
 	c.pid, err = forkExec(c.binary.path(), append([]string{c.binary.Name()}, k.Args...), &syscall.ProcAttr{
-		Env: os.Environ(), Files: []uintptr{k.null.Fd(), 1, 2, controllerFD: theirs.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true},
+		Env: marked(os.Environ(), c.mark.Token), Files: []uintptr{k.null.Fd(), 1, 2, controllerFD: theirs.Fd()},
+		Sys: &syscall.SysProcAttr{Setpgid: true},
 	})
 	if err != nil {
 		conn.Close()
@@ -179,6 +188,7 @@ func (k *keeper) succeed() {
 
 func (k *keeper) ended(c *controller) {
 	k.crashed = !c.handedOver
+	k.roster.strike(c.slot)
 	if c.last {
 		k.end(nil)
 		return
@@ -187,6 +197,12 @@ func (k *keeper) ended(c *controller) {
 		k.startController()
 		return
 	}
+	// Nobody is left to time its helpers out.
+	go func() {
+		if err := endLeftovers([]enrolment{c.mark}); err != nil {
+			k.Log.Error(err, "cannot end the last controller's helpers")
+		}
+	}()
 	cause := errors.New(cmp.Or(c.complaint, "the controller "+describe(c.status)))
 	killed := c.status.Signaled() && c.status.Signal() == syscall.SIGKILL
 	if !killed {

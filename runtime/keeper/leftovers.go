@@ -33,12 +33,11 @@ func (id Identity) runs() bool {
 // A process belongs to one by its identity, by the token in its environment, by
 // sharing a session that one of those started, or by descending from any of them.
 func endLeftovers(leftovers []enrolment) error {
-	var grace time.Duration
-	h := hunt{tokens: map[string]bool{}, leaders: map[int]Identity{}, examined: map[Identity]bool{}}
+	h := hunt{tokens: map[string]enrolment{}, leaders: map[int]enrolment{}, examined: map[Identity]bool{}}
 	for _, l := range leftovers {
-		h.tokens[l.Token], grace = true, max(grace, l.Grace)
+		h.tokens[l.Token] = l
 		if l.Identity.Boot == bootID() && l.Identity.PID > 0 {
-			h.leaders[l.Identity.PID] = l.Identity
+			h.leaders[l.Identity.PID] = l
 		}
 	}
 	began := Awake()
@@ -48,14 +47,14 @@ func endLeftovers(leftovers []enrolment) error {
 			return fmt.Errorf("look for leftover processes: %w", err)
 		}
 		waited := Awake() - began
-		if len(h.found) == 0 || waited > grace+killWait {
+		if len(h.found) == 0 || waited > h.grace+killWait {
 			return nil
 		}
 		h.found = slices.DeleteFunc(h.found, func(e entry) bool {
 			if pause == 0 {
 				return !deliver(e.pid, syscall.SIGTERM)
 			}
-			return waited >= grace && !deliver(e.pid, syscall.SIGKILL)
+			return waited >= h.grace && !deliver(e.pid, syscall.SIGKILL)
 		})
 		if len(h.found) == 0 {
 			return nil
@@ -64,11 +63,13 @@ func endLeftovers(leftovers []enrolment) error {
 }
 
 type hunt struct {
-	tokens  map[string]bool
-	leaders map[int]Identity
+	tokens  map[string]enrolment
+	leaders map[int]enrolment
 	// examined spares reading an environment twice.
 	examined map[Identity]bool
 	found    []entry
+	// grace is the longest among the trees of which anything was found.
+	grace time.Duration
 }
 
 func (h *hunt) search() error {
@@ -86,8 +87,8 @@ func (h *hunt) search() error {
 			continue
 		}
 		h.examined[id] = true
-		if h.leaders[e.pid] == id || h.marked(e.pid) {
-			roots = append(roots, e)
+		if tree, ok := h.treeOf(id); ok {
+			roots, h.grace = append(roots, e), max(h.grace, tree.Grace)
 			// A session's id alone proves nothing once its leader has gone: it may be a stranger's by now.
 			if _, recorded := h.leaders[e.session]; recorded || e.session == e.pid {
 				sessions[e.session] = true
@@ -101,9 +102,15 @@ func (h *hunt) search() error {
 	return nil
 }
 
-func (h *hunt) marked(pid int) bool {
-	return slices.ContainsFunc(environOf(pid), func(v string) bool {
-		token, ok := strings.CutPrefix(v, tokenVariable+"=")
-		return ok && h.tokens[token]
-	})
+func (h *hunt) treeOf(id Identity) (enrolment, bool) {
+	if tree := h.leaders[id.PID]; tree.Identity == id {
+		return tree, true
+	}
+	for _, v := range environOf(id.PID) {
+		if token, ok := strings.CutPrefix(v, tokenVariable+"="); ok {
+			tree, ok := h.tokens[token]
+			return tree, ok
+		}
+	}
+	return enrolment{}, false
 }

@@ -18,7 +18,7 @@ import (
 // session starts a script as an earlier keeper would have. It prints the pid of its one descendant, or its own.
 func session(t *testing.T, script string, env ...string) (leader Identity, printed int, cmd *exec.Cmd) {
 	cmd = exec.Command("sh", "-c", "trap '' TERM HUP; "+script)
-	cmd.Env, cmd.SysProcAttr = append(env, "PATH="+os.Getenv("PATH")), &syscall.SysProcAttr{Setsid: true}
+	cmd.Env, cmd.SysProcAttr = append([]string{"PATH=" + os.Getenv("PATH")}, env...), &syscall.SysProcAttr{Setsid: true}
 	out, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -70,12 +70,12 @@ func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	}
 	r := open()
 	tended, _, _ := session(t, parent)
-	r.enrol(&child{token: "its keeper lives", process: process{identity: tended}, slot: r.take()})
+	r.enrol(r.take(), enrolment{Token: "its keeper lives", Identity: tended})
 	r.self = dead
 	for token, identity := range map[string]Identity{"a": known, unsaved: {}, orphaned: dead, "b": reused, "c": rebooted, "d": gone, "e": struck} {
-		c := &child{token: token, process: process{identity: identity}, grace: 20 * time.Millisecond, slot: r.take()}
-		if r.enrol(c); identity == struck {
-			r.strike(c)
+		slot := r.take()
+		if r.enrol(slot, enrolment{Token: token, Identity: identity, Grace: 20 * time.Millisecond}); identity == struck {
+			r.strike(slot)
 		}
 	}
 	open()

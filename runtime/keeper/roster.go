@@ -90,16 +90,17 @@ func (r *roster) take() int64 {
 	return slot
 }
 
-func (r *roster) enrol(c *child) {
-	line, _ := json.Marshal(enrolment{rosterVersion, c.token, r.self, c.identity, c.grace}) // numbers and strings always encode
-	slot := blankSlot()
-	copy(slot[:slotSize-1], line)
-	r.write(c.slot, slot)
+func (r *roster) enrol(slot int64, e enrolment) {
+	e.Version, e.Keeper = rosterVersion, r.self
+	data, _ := json.Marshal(e) // numbers and strings always encode
+	line := blankSlot()
+	copy(line[:slotSize-1], data)
+	r.write(slot, line)
 }
 
-func (r *roster) strike(c *child) {
-	r.write(c.slot, blankSlot())
-	r.free = append(r.free, c.slot)
+func (r *roster) strike(slot int64) {
+	r.write(slot, blankSlot())
+	r.free = append(r.free, slot)
 }
 
 func (r *roster) write(offset int64, data []byte) {
