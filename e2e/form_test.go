@@ -72,7 +72,7 @@ triggers = ["webhook.gh"]`, "\n", "\r\n")
 	focusField(term, "timeout")
 	focusField(term, "description")
 	term.Type(keyClear + "néw" + keySave)
-	term.Shows("saved review")
+	term.Shows("q quit")
 	if got, want := r.Read(r.Config), strings.Replace(before, "'old'", `"néw"`, 1); got != want {
 		t.Errorf("the file is\n%q, not\n%q", got, want)
 	}
@@ -124,7 +124,7 @@ func TestREQ15TheFormOffersEveryKindAndOnlyItsKeys(t *testing.T) {
 	term.Type("@daily")
 	term.Shows("│   timeout ")
 	term.Type(keySave)
-	term.Shows("saved agent")
+	term.Shows("q quit")
 	want := "[harness.agent]\nharness = \"pi\"\nprompt = \"\"\"\none\ntwo\"\"\"\nschedule = \"@daily\"\n"
 	if got := r.Read(r.Config); got != want {
 		t.Errorf("the file is %q, not %q", got, want)
@@ -154,6 +154,22 @@ func TestFormMakesAResidentThatRuns(t *testing.T) {
 	}
 }
 
+func TestFormKeepsWhatTheEditorWroteByteForByte(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Start("[harness.agent]\nharness = 'pi'\nprompt = 'Run:'\n")
+	r.Env = append(r.Env, "VISUAL='"+r.Write("my editor", "#!/bin/sh\nprintf '\\n\\tmake' >> \"$1\"\n")+"'")
+	term := editInForm(t, r, "agent")
+	focusField(term, "prompt")
+	term.Type("\x05")
+	term.Shows(`\tmake`)
+	term.Type(keySave)
+	term.Shows("q quit")
+	if got := r.OK("config", "get", "agent", "prompt"); got != "Run:\n\tmake\n" {
+		t.Errorf("the prompt is %q", got)
+	}
+}
+
 func TestFormDoesNotUndoAnEditMadeMeanwhile(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
@@ -167,7 +183,7 @@ func TestFormDoesNotUndoAnEditMadeMeanwhile(t *testing.T) {
 		t.Fatalf("it was written all the same: %q", got)
 	}
 	term.Type(keySave)
-	term.Shows("saved web")
+	term.Shows("q quit")
 	if got, want := r.Read(r.Config), before+"stop_grace = 3\ndescription = \"mine\"\n"; got != want {
 		t.Errorf("the file is %q, not %q", got, want)
 	}

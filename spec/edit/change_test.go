@@ -3,6 +3,7 @@ package edit
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,7 +135,7 @@ func (w *writer) value(value any) string {
 
 func (w *writer) pairs(prefix []string, t schema.Table) (pairs []string) {
 	for _, name := range ordered(nil, t) {
-		path := append(prefix[:len(prefix):len(prefix)], name)
+		path := slices.Concat(prefix, []string{name})
 		if inner, ok := t[name].(schema.Table); ok && len(inner) > 0 && w.pick("dotted", "braces") == "dotted" {
 			pairs = append(pairs, w.pairs(path, inner)...)
 		} else {
@@ -160,7 +161,7 @@ func (w *writer) section(path []string, t schema.Table) {
 		w.WriteString(w.comment() + w.pick("", "  ") + pair + w.pick("\n", " \n", " # p\n"))
 	}
 	for _, name := range later {
-		w.section(append(path[:len(path):len(path)], name), t[name].(schema.Table))
+		w.section(slices.Concat(path, []string{name}), t[name].(schema.Table))
 	}
 }
 

@@ -50,7 +50,7 @@ func ParseValue(t schema.Type, text string) (any, error) {
 	}
 	value, _ := Literal(text) // nil for what is no TOML value
 	var want string
-	ok := false
+	var ok bool
 	switch t {
 	case schema.TypeBool:
 		_, ok = value.(bool)

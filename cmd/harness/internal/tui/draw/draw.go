@@ -3,6 +3,7 @@
 package draw
 
 import (
+	"slices"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -118,7 +119,7 @@ func Beside(left, right []string) []string {
 // Centre moves a block of lines to the middle of an area.
 func Centre(lines []string, cols, rows int) []string {
 	margin := strings.Repeat(" ", max(cols-lipgloss.Width(strings.Join(lines, "\n")), 0)/2)
-	out := make([]string, max(rows-len(lines), 0)/2)
+	out := slices.Repeat([]string{""}, max(rows-len(lines), 0)/2)
 	for _, line := range lines {
 		out = append(out, margin+line)
 	}

@@ -32,14 +32,19 @@ type field struct {
 
 func newField(k *schema.Key, group string, path []string, written schema.Table) *field {
 	f := &field{key: k, group: group, path: path}
-	value := edit.Get(written, path...)
-	typed, plain := write(k.Type, value)
+	f.set(edit.Get(written, path...))
+	f.initial = f.typed
+	return f
+}
+
+func (f *field) set(value any) {
+	typed, plain := write(f.key.Type, value)
+	f.literal = false
 	choices := f.choices()
 	if !plain || strings.Count(typed, "\n") > longestText || value != nil && choices != nil && !slices.Contains(choices, typed) {
 		typed, f.literal = edit.Format(value), true
 	}
-	f.typed, f.initial = typed, typed
-	return f
+	f.typed = typed
 }
 
 func (f *field) label() string {
@@ -92,7 +97,8 @@ func (f *field) widget(fallback string) huh.Field {
 		keys.Select.GotoBottom.Unbind()
 		w = huh.NewSelect[string]().Value(&f.typed).Options(options...).Inline(true)
 	case f.isText():
-		w = huh.NewText().Lines(textLines).Value(&f.typed)
+		keys.Text.Editor.Unbind()
+		w = huh.NewText().ExternalEditor(false).Lines(textLines).Value(&f.typed)
 	default:
 		w = huh.NewInput().Prompt("").Placeholder(parenthesised(fallback)).Value(&f.typed)
 	}

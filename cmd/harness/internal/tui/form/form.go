@@ -42,7 +42,7 @@ type Form struct {
 	widget huh.Field
 	// widgetWidth is the width that widget was last given.
 	widgetWidth, top int
-	// refusal says why the last save wrote nothing. After one, faults of empty fields show too.
+	// refusal says why the last key did nothing. Once a save has been tried, faults of empty fields show too.
 	refusal        string
 	tried, leaving bool
 }
@@ -175,21 +175,26 @@ func (f *Form) fallback(field *field) string {
 
 func (f *Form) setFocus(field *field) {
 	f.focus, f.widget, f.widgetWidth = field, field.widget(f.fallback(field)), 0
-	// The command would only blink the cursor, and keep the screen from ever idling.
+	// A widget's commands are dropped, here and in Update: a blinking cursor would never let the screen idle.
 	_ = f.widget.Focus()
 	f.judge()
 }
 
 // Update takes keys, pastes, and the answer of an outside editor.
 func (f *Form) Update(msg tea.Msg) (tea.Cmd, *Closed) {
-	press, isKey := msg.(tea.KeyPressMsg)
-	if isKey {
+	if e, ok := msg.(edited); ok {
+		f.takeEdited(e)
+		return nil, nil
+	}
+	if press, ok := msg.(tea.KeyPressMsg); ok {
 		leaving := f.leaving
 		f.leaving, f.refusal = false, ""
 		manyLines := f.focus.isText() && strings.Contains(f.focus.typed, "\n")
 		switch key := press.String(); {
 		case key == "ctrl+s":
 			return nil, f.save()
+		case key == "ctrl+e" && f.focus.key.Type == schema.TypeText:
+			return openEditor(f.focus), nil
 		case key == "esc" || key == "ctrl+c":
 			if f.leaving = f.dirty() && !leaving; f.leaving {
 				return nil, nil
@@ -203,11 +208,8 @@ func (f *Form) Update(msg tea.Msg) (tea.Cmd, *Closed) {
 			return nil, nil
 		}
 	}
-	_, cmd := f.widget.Update(msg)
+	f.widget.Update(msg)
 	f.judge()
-	if isKey && f.focus.isText() && press.String() == "ctrl+e" {
-		return cmd, nil
-	}
 	return nil, nil
 }
 

@@ -88,7 +88,7 @@ func notation(t schema.Type) string {
 	case schema.TypeFilter:
 		return "Type field=value,value words."
 	case schema.TypeText:
-		return "Ctrl-J starts a line, Ctrl-E opens $EDITOR."
+		return "Ctrl-J starts a line."
 	}
 	return ""
 }

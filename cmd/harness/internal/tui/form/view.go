@@ -145,6 +145,9 @@ func (f *Form) about(width int) draw.Box {
 	if f.focus.literal {
 		how = "Type it as in TOML."
 	}
+	if k.Type == schema.TypeText {
+		how += " Ctrl-E opens $EDITOR."
+	}
 	if k.DefaultNote != "" {
 		how += " Default: " + k.DefaultNote + "."
 	}
