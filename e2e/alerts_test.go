@@ -175,6 +175,29 @@ func TestAlertForAMissedWindow(t *testing.T) {
 	waitAlert(r, "missed", "job")
 }
 
+func TestAlertsForAUsageLimitAndADeniedTool(t *testing.T) {
+	r := stubRig(t, actor, "pi")
+	r.Write("stubs/claude", `#!/bin/sh
+echo '{"type":"result","subtype":"success","is_error":false,"permission_denials":[{"tool_use_id":"t1","tool_name":"Bash","tool_input":{"command":"canary"}}]}'`)
+	r.Start(alertsToFile + agentJob("limited", "pi", `refuse '429 canary. Try again in 600s.'; exit 1`, "") + agentJob("fenced", "claude-code", "Go.", ""))
+	r.OK("trigger", "limited")
+	r.OK("trigger", "fenced")
+	waitAlert(r, "quota", "limited")
+	waitAlert(r, "denied", "fenced")
+	if alerts := fmt.Sprint(alertsSoFar(r)); strings.Contains(alerts, "canary") || strings.Contains(alerts, "failed") {
+		t.Errorf("the alerts are %s", alerts)
+	}
+}
+
+func TestStallTimeoutCountsTranscriptActivity(t *testing.T) {
+	r := stubRig(t, actor, "pi")
+	r.Start(agentJob("quiet", "pi", `for i in 1 2 3 4 5 6 7 8 9 10; do call 0; sleep 0.5; done; exec probe hang`, `stall_timeout = "4s"`))
+	r.OK("trigger", "quiet")
+	if run := r.WaitRun("quiet", 1, "timed_out"); run.Reason != "stalled" || usageOf(t, run).ModelCalls != 10 {
+		t.Errorf("the record is %+v, with the usage %+v", run, run.Usage)
+	}
+}
+
 func TestStallTimeoutStopsOnlyASilentRunAcrossAControllerKill(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
