@@ -308,7 +308,7 @@ func TestREQ18StopReachesTheGroup(t *testing.T) {
 }
 
 func TestREQ18TheGroupIsHungUpWhenItsLeaderExits(t *testing.T) {
-	r := stubRig(t, "#!/bin/sh\nprobe record=\"$HOME/child\" hang & exec probe await=\"$HOME/child\" sleep=50ms", "claude")
+	r := stubRig(t, "#!/bin/sh\nprobe record=\"$HOME/child\" touch=ready hang & exec probe await=ready", "claude")
 	r.Start(agentJob("a", "claude-code", "go", ""))
 	r.OK("trigger", "a", "--wait")
 	child := r.Probes("child", 1)[0].PID

@@ -1,22 +1,15 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"harness/e2e/mock"
 	"harness/e2e/rig"
@@ -66,77 +59,12 @@ func TestRealAgents(t *testing.T) {
 			t.Run(a.kind+"_attach", func(t *testing.T) { realAttach(t, a) })
 		}
 	}
+	t.Run("claude-code_sub-agent", func(t *testing.T) { realSubAgent(t, "claude-code", "claude", "Agent", "general-purpose") })
+	t.Run("opencode_sub-agent", func(t *testing.T) { realSubAgent(t, "opencode", "opencode", "task", "general") })
 	t.Run("claude-code_cost_cap_and_resume", realClaudeCost)
 	t.Run("REQ4_a_hand-built_Claude_Code_argv_is_observed", realHandBuiltClaude)
 	t.Run("documented_pi_command", realDocumentedPi)
 	t.Run("documented_loop", realDocumentedLoop)
-}
-
-// rerunIsolated runs this test again in a network namespace of its own.
-func rerunIsolated(t *testing.T) {
-	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.parallel=2", "-test.timeout=9m", "-test.run=^"+t.Name()+"$/"+subtests)
-	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-	}
-	out, err := cmd.CombinedOutput()
-	t.Logf("in a network namespace:\n%s", out)
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// raiseLoopback also makes sure that there is no other network.
-func raiseLoopback(t *testing.T) {
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	interfaces, err := net.Interfaces()
-	must(err)
-	if i := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }); i >= 0 {
-		t.Fatalf("this is no fresh network namespace: %s is up", interfaces[i].Name)
-	}
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	must(err)
-	defer unix.Close(socket)
-	lo, err := unix.NewIfreq("lo")
-	must(err)
-	lo.SetUint16(unix.IFF_UP)
-	must(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, lo))
-}
-
-// realRig is a home in which the CLIs know only a mock that answers as script says.
-func realRig(t *testing.T, executable string, script func(mock.Request) mock.Reply) (*rig.Rig, *mock.Server) {
-	t.Helper()
-	bin := filepath.Join(os.Getenv(agentsVariable), "bin")
-	if _, err := os.Stat(filepath.Join(bin, executable)); err != nil {
-		t.Skipf("needs %s: %v", executable, err)
-	}
-	t.Parallel()
-	model := &mock.Server{Script: script}
-	server := httptest.NewServer(model)
-	t.Cleanup(server.Close)
-	r := rig.New(t)
-	files, env := mock.Settings(server.URL)
-	for path, content := range files {
-		r.Write(path, content)
-	}
-	// The namespace's user is root, whom claude lets skip permissions only in a sandbox.
-	r.Env = slices.Concat(r.Env, env, []string{"IS_SANDBOX=1", "PATH=" + bin + ":" + rig.Bin(t) + ":" + os.Getenv("PATH")})
-	t.Cleanup(func() {
-		logs, _ := filepath.Glob(r.State + "/logs/*.log")
-		for _, path := range logs {
-			if t.Failed() {
-				t.Logf("%s:\n%s", filepath.Base(path), r.Read(path))
-			}
-		}
-	})
-	return r, model
 }
 
 // usageLimit is a 429 that tells each CLI, in its provider's way, when the limit ends.
@@ -265,6 +193,22 @@ max_parallel = 2
 		t.Errorf("usage %+v", used)
 	}
 	wantShown(t, r.OK("runs", "denied"), "1 tool call denied")
+}
+
+func realSubAgent(t *testing.T, kind, executable, tool, helper string) {
+	r, model := realRig(t, executable, func(req mock.Request) mock.Reply {
+		if req.Says("Delegate") && req.Shell != "" && req.Results == 0 {
+			return mock.Reply{Tool: tool, Arguments: map[string]any{"description": "a part", "prompt": "Do a part.", "subagent_type": helper}}
+		}
+		return mock.RunThenSay(req, "true", "All done.")
+	})
+	r.Start(agentJob("a", kind, "Delegate this.", "auto_accept = true"))
+	r.OK("trigger", "a")
+	used := usageOf(t, r.WaitRun("a", 1, "success"))
+	calls := len(slices.DeleteFunc(model.Requests(), func(req mock.Request) bool { return req.Shell == "" }))
+	if used.ToolCalls != 2 || used.ModelCalls != calls || used.Tokens["output"] != calls*mock.OutputTokens || used.CostUSD == nil {
+		t.Errorf("%d calls gave usage %+v", calls, used)
+	}
 }
 
 func realClaudeCost(t *testing.T) {

@@ -143,7 +143,7 @@ func TestSpendCapIsNotEvadedByAmbiguousTranscripts(t *testing.T) {
 
 func TestQuotaPutsTheEventBackAtTheHeadUntilTheResetTime(t *testing.T) {
 	r := spendRig(t)
-	r.Start(agentJob("a", "pi", `[ $HARNESS_RUN_ID != 1 ] || { probe await=$HOME/go; refuse '429 Try again in 3s.'; exit 1; }`, ""))
+	r.Start(agentJob("a", "pi", `[ $HARNESS_RUN_ID != 1 ] || { probe await=$HOME/go; refuse '429 Try again in 8s.'; exit 1; }`, ""))
 	r.OK("trigger", "a")
 	r.OK("trigger", "a")
 	before := time.Now()
@@ -153,7 +153,7 @@ func TestQuotaPutsTheEventBackAtTheHeadUntilTheResetTime(t *testing.T) {
 	}
 	r.KillController()
 	again, next := r.WaitRun("a", 3, "success"), r.WaitRun("a", 2, "success")
-	if again.RetryOf != 1 || again.Attempt != 0 || again.StartedAt.Before(before.Add(2990*time.Millisecond)) || next.StartedAt.Before(again.StartedAt) {
+	if again.RetryOf != 1 || again.Attempt != 0 || again.StartedAt.Before(before.Add(7990*time.Millisecond)) || next.StartedAt.Before(again.StartedAt) {
 		t.Errorf("after %v came %+v, and then %+v", before, again, next)
 	}
 }

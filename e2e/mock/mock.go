@@ -39,15 +39,16 @@ func (r Request) Says(text string) bool {
 	return slices.ContainsFunc(r.Texts, func(t string) bool { return strings.Contains(t, text) })
 }
 
-// Reply is an HTTP error if Status is set, a call of the shell tool if Command is, and else Text.
+// Reply is an HTTP error if Status is set, a call of the shell tool if Command is,
+// a call of another if Tool is, and else Text.
 type Reply struct {
 	Status int
 	Header http.Header
 	// Error is added to the error object of the body.
 	Error map[string]any
 
-	Command string
-	// Arguments is added to those of the tool call.
+	Command   string
+	Tool      string
 	Arguments map[string]any
 	Text      string
 }

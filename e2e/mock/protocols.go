@@ -22,20 +22,22 @@ func (c call) event(name string, data object) {
 	fmt.Fprintf(c.w, "event: %s\ndata: %s\n\n", name, encode(data))
 }
 
-func (c call) arguments() string {
-	arguments := object{"command": c.Command, "description": "a step"}
-	if c.Shell == "exec_command" {
-		arguments = object{"cmd": c.Command}
+// tool returns the tool to call, if any, and its arguments as JSON.
+func (c call) tool() (name, arguments string) {
+	switch {
+	case c.Command == "":
+		return c.Tool, encode(c.Arguments)
+	case c.Shell == "exec_command":
+		return c.Shell, encode(object{"cmd": c.Command})
 	}
-	maps.Copy(arguments, c.Arguments)
-	return encode(arguments)
+	return c.Shell, encode(object{"command": c.Command, "description": "a step"})
 }
 
 func messages(c call) {
 	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": c.Text}, "end_turn"
-	if c.Command != "" {
-		block = object{"type": "tool_use", "id": c.id("toolu"), "name": c.Shell, "input": object{}}
-		delta, stop = object{"type": "input_json_delta", "partial_json": c.arguments()}, "tool_use"
+	if name, arguments := c.tool(); name != "" {
+		block = object{"type": "tool_use", "id": c.id("toolu"), "name": name, "input": object{}}
+		delta, stop = object{"type": "input_json_delta", "partial_json": arguments}, "tool_use"
 	}
 	c.event("message_start", object{"message": object{
 		"id": c.id("msg"), "type": "message", "role": "assistant", "model": c.Model, "content": []object{},
@@ -50,8 +52,8 @@ func messages(c call) {
 
 func chat(c call) {
 	delta, stop := object{"role": "assistant", "content": c.Text}, "stop"
-	if c.Command != "" {
-		function := object{"name": c.Shell, "arguments": c.arguments()}
+	if name, arguments := c.tool(); name != "" {
+		function := object{"name": name, "arguments": arguments}
 		delta = object{"role": "assistant", "tool_calls": []object{{"index": 0, "id": c.id("call"), "type": "function", "function": function}}}
 		stop = "tool_calls"
 	}
@@ -70,8 +72,8 @@ func chat(c call) {
 
 func responses(c call) {
 	item := object{"type": "message", "id": c.id("msg"), "role": "assistant", "content": []object{{"type": "output_text", "text": c.Text}}}
-	if c.Command != "" {
-		item = object{"type": "function_call", "id": c.id("fc"), "call_id": c.id("call"), "name": c.Shell, "arguments": c.arguments()}
+	if name, arguments := c.tool(); name != "" {
+		item = object{"type": "function_call", "id": c.id("fc"), "call_id": c.id("call"), "name": name, "arguments": arguments}
 	}
 	c.event("response.created", object{"response": object{"id": c.id("resp")}})
 	c.event("response.output_item.done", object{"output_index": 0, "item": item})

@@ -146,7 +146,8 @@ func (o *Observer) run() {
 			o.drain()
 		case e := <-events:
 			o.dispatch(e)
-		case <-overflow:
+		case err := <-overflow:
+			o.log.V(1).Info("file events were lost, so every transcript is looked at", "error", err)
 			for _, w := range o.watches {
 				w.changed = nil
 				o.schedule(w, settle)

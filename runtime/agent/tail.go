@@ -74,7 +74,7 @@ func (t *tail) read(final bool, use func(gjson.Result) bool) (bad int64, err err
 			long = append(long, line...)
 		default:
 			if len(long) > 0 {
-				line = append(long, line...) //nolint:gocritic // long is emptied below
+				line = append(long, line...)
 			}
 			t.offset += int64(len(line))
 			long = nil
