@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,7 +150,8 @@ func compile(t *testing.T, o Origin) *jsonschema.Schema {
 }
 
 // Every ```toml block is a whole file. One with [project] is a project's, and
-// one with [package] a manifest.
+// one with [package] a manifest. One that shows a mistake is followed by a block
+// with the cause of each error.
 func TestDocumentedExamplesAreValid(t *testing.T) {
 	pages, _ := filepath.Glob("../docs/*.md")
 	readme, _ := filepath.Glob("../README.md")
@@ -173,6 +175,14 @@ func TestDocumentedExamplesAreValid(t *testing.T) {
 			_, problems := Decode(root, ctx)
 			if ctx.Origin == Manifest {
 				_, problems = DecodeManifest(root, ctx)
+			}
+			shown, _, _ := strings.Cut(strings.SplitN(text[at[1]:]+"```", "```", 2)[1], "```")
+			unshown := func(p Problem) bool {
+				cause, _, _ := strings.Cut(p.Message, ";")
+				return !strings.Contains(shown, cause)
+			}
+			if problems != nil && !slices.ContainsFunc(problems, unshown) {
+				continue
 			}
 			if err := schemas[ctx.Origin].Validate(viaJSON(t, root)); err != nil || problems != nil {
 				t.Errorf("%s: the validator says %v, and the JSON Schema %v", where, problems, err)

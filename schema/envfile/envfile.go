@@ -16,12 +16,13 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
 
-const blanks = " \t\r"
+const blanks = " \t"
 
 // Parse returns the variables of an env file; of two with one name the later
 // wins. Its error is an *Error.
 func Parse(data []byte) (map[string]string, error) {
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
+	text = strings.ReplaceAll(text, "\r", "\n")
 	fail := func(at int, err error) (map[string]string, error) {
 		return nil, &Error{Line: 1 + strings.Count(text[:at], "\n"), Cause: err.Error()}
 	}

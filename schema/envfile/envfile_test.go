@@ -30,7 +30,8 @@ TWICE=last`
 		"DOLLAR": "ab$CD9x", "HASH": "a#b", "LEADING": "#b", "SPACED": "two words", "EMPTY": "", "NOTHING": "", "EQUALS": "a=b==",
 		"SINGLE": ` a "b" \n # c `, "DOUBLE": `/x:$PATH "q" \ \n`, "INNER": "it's", "PEM": "one\ntwo", "export": "named export", "ACCENT": "café", "TWICE": "last",
 	}
-	for name, text := range map[string]string{"clean": file + "\n", "no final newline": file, "BOM and CRLF": "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n") + " \r\n"} {
+	for name, text := range map[string]string{"clean": file + "\n", "no final newline": file, "CR only": strings.ReplaceAll(file, "\n", "\r"),
+		"BOM and CRLF": "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n") + " \r\n"} {
 		if got, err := Parse([]byte(text)); err != nil || !maps.Equal(got, want) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
