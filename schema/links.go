@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"net/url"
@@ -17,13 +16,6 @@ type Declared struct {
 	Webhooks  map[string]*Webhook
 	Channels  map[string]*Channel
 	Profiles  map[string]*Profile
-}
-
-// linker is one pass of CheckLinks.
-type linker struct {
-	Declared
-	// guesses spares a search of all names for each harness that misses the same table.
-	guesses map[Ref]string
 }
 
 // Ref names a table. The Name of a project's harness is PROJECT/NAME.
@@ -52,8 +44,7 @@ func (h *Harness) ref() Ref { return Ref{SectionHarness, h.Name} }
 
 // CheckLinks applies the rules that span tables, and returns what it finds in a
 // fixed order. A harness with no triggers and no after costs it no allocation.
-func CheckLinks(declared Declared) (errs, warnings []Conflict) {
-	c := linker{declared, map[Ref]string{}}
+func CheckLinks(c Declared) (errs, warnings []Conflict) {
 	var ordered, chained []*Harness
 	for h := range c.Harnesses {
 		if len(h.After) > 0 {
@@ -77,6 +68,7 @@ func CheckLinks(declared Declared) (errs, warnings []Conflict) {
 	byMessage := func(a, b Conflict) int { return strings.Compare(a.Message, b.Message) }
 	slices.SortFunc(errs, byMessage)
 	slices.SortFunc(warnings, byMessage)
+	c.guess(errs)
 	return errs, warnings
 }
 
@@ -90,16 +82,27 @@ func (h *Harness) upstream() (names []string) {
 }
 
 // missing reports a reference to a table that no file declares.
-func (c linker) missing(from Ref, key string, to Ref) Conflict {
-	guess, known := c.guesses[to]
-	if !known {
-		guess = Suggest(to.Name, c.names(to.Section), "")
-		c.guesses[to] = guess
-	}
-	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, cmp.Or(guess, "declare it, or remove it from "+key))
+func missing(from Ref, key string, to Ref) Conflict {
+	return conflict(from, key, []Ref{to}, "%s: there is no %s %q; %s", key, to.Section, to.Name, declareIt)
 }
 
-func (c linker) names(s Section) (names []string) {
+const (
+	declareIt = "declare it, or take it off the list"
+	// maxGuesses bounds the searches of every name, which would otherwise grow with the square of the fleet.
+	maxGuesses = 20
+)
+
+// guess turns the advice of the first few missing tables into a likely name.
+func (c Declared) guess(errs []Conflict) {
+	for i, left := 0, maxGuesses; i < len(errs) && left > 0; i++ {
+		if cause, ok := strings.CutSuffix(errs[i].Message, declareIt); ok {
+			to := errs[i].Others[0]
+			errs[i].Message, left = cause+Suggest(to.Name, c.names(to.Section), declareIt), left-1
+		}
+	}
+}
+
+func (c Declared) names(s Section) (names []string) {
 	switch s {
 	case SectionWebhook:
 		return sortedKeys(c.Webhooks)
@@ -115,25 +118,25 @@ func (c linker) names(s Section) (names []string) {
 }
 
 // resident checks that a name stands for a resident.
-func (c linker) resident(from Ref, key, name string) []Conflict {
+func (c Declared) resident(from Ref, key, name string) []Conflict {
 	to := Ref{SectionHarness, name}
 	switch h := c.Harness(name); {
 	case h == nil:
-		return []Conflict{c.missing(from, key, to)}
+		return []Conflict{missing(from, key, to)}
 	case h.IsOneShot():
 		return []Conflict{conflict(from, key, []Ref{to}, "%s: %q is a one-shot, and only residents can be listed here; remove it from %[1]s", key, name)}
 	}
 	return nil
 }
 
-func (c linker) checkAfter(h *Harness) (found []Conflict) {
+func (c Declared) checkAfter(h *Harness) (found []Conflict) {
 	for _, name := range h.After {
 		found = append(found, c.resident(h.ref(), "after", name)...)
 	}
 	return found
 }
 
-func (c linker) checkProfiles() (found []Conflict) {
+func (c Declared) checkProfiles() (found []Conflict) {
 	for _, p := range c.Profiles {
 		for _, name := range p.Harnesses {
 			found = append(found, c.resident(Ref{SectionProfile, p.Name}, "harnesses", name)...)
@@ -142,14 +145,14 @@ func (c linker) checkProfiles() (found []Conflict) {
 	return found
 }
 
-func (c linker) checkTriggers(h *Harness) (found []Conflict) {
+func (c Declared) checkTriggers(h *Harness) (found []Conflict) {
 	for _, trigger := range h.Triggers {
 		switch kind, name := cutTrigger(trigger); {
 		case kind == SectionWebhook && c.Webhooks[name] == nil, kind == SectionChannel && c.Channels[name] == nil:
-			found = append(found, c.missing(h.ref(), "triggers", Ref{kind, name}))
+			found = append(found, missing(h.ref(), "triggers", Ref{kind, name}))
 		case kind != sourceRun:
 		case c.Harness(name) == nil:
-			found = append(found, c.missing(h.ref(), "triggers", Ref{SectionHarness, name}))
+			found = append(found, missing(h.ref(), "triggers", Ref{SectionHarness, name}))
 		case !c.Harness(name).IsJob():
 			found = append(found, conflict(h.ref(), "triggers", []Ref{{SectionHarness, name}},
 				`triggers: %q is not a job, so it has no runs to follow; give it a schedule or triggers = ["manual"]`, name))
@@ -158,7 +161,7 @@ func (c linker) checkTriggers(h *Harness) (found []Conflict) {
 	return found
 }
 
-func (c linker) checkChannels() (found []Conflict) {
+func (c Declared) checkChannels() (found []Conflict) {
 	byURL := map[string][]Ref{}
 	for _, name := range sortedKeys(c.Channels) {
 		if u, err := url.Parse(c.Channels[name].URL); err == nil {

@@ -89,6 +89,18 @@ func TestUnlinkedHarnessesCostNoAllocation(t *testing.T) {
 	}
 }
 
+func TestOnlyTheFirstMissingNamesAreGuessedAt(t *testing.T) {
+	var text strings.Builder
+	for i := range 3000 {
+		text.WriteString(harnessTable(fmt.Sprint("web", i), fmt.Sprintf(`%safter = ["wed%d"]`, command, i)))
+	}
+	config, _ := declared(t, text.String())
+	errs, _ := CheckLinks(config)
+	if guesses := strings.Count(fmt.Sprint(errs), "did you mean"); len(errs) != 3000 || guesses != maxGuesses {
+		t.Errorf("%d errors, with %d guesses", len(errs), guesses)
+	}
+}
+
 func TestManifestsStayWithinTheirPackage(t *testing.T) {
 	ctx := testContext(Manifest)
 	ctx.Dir = "/pkg"

@@ -32,7 +32,7 @@ func (h *Harness) warnings() (found []Problem) {
 }
 
 // sourceWarnings judges a harness against the sources that it binds.
-func (c linker) sourceWarnings(h *Harness) (found []Conflict) {
+func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 	limited := h.Match["actor"] != nil || h.Match["sender"] != nil
 	for _, u := range h.required {
 		limited = limited || u.path == "event.actor"
@@ -54,7 +54,7 @@ func (c linker) sourceWarnings(h *Harness) (found []Conflict) {
 }
 
 // yields reports whether an event from one of h's sources can have the path.
-func (c linker) yields(h *Harness, path string) bool {
+func (c Declared) yields(h *Harness, path string) bool {
 	return slices.ContainsFunc(h.Triggers, func(trigger string) bool {
 		switch kind, name := cutTrigger(trigger); {
 		case strings.HasPrefix(path, "event.meta."):
