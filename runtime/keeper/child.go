@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +14,8 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
+
+const largePrompt = 1 << 20
 
 // tokenVariable marks every process with its token, by which the next keeper knows it and its descendants.
 const tokenVariable = "HARNESS_PROCESS"
@@ -140,6 +143,11 @@ func (k *keeper) spawn(m *message) {
 		if p.stdin != nil {
 			_, _ = p.stdin.Write(m.body) // a process is free not to read its prompt
 			p.stdin.Close()
+		}
+		// An idle keeper would not collect it for minutes.
+		if len(m.body) > largePrompt {
+			m.body = nil
+			debug.FreeOSMemory()
 		}
 	}()
 }

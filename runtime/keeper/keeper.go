@@ -17,14 +17,12 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"harness/runtime/memory"
 )
 
-const (
-	// backlog is how many requests can be taken in one turn, and so share one look at the process table.
-	backlog = 1024
-	// restAfter is how long the keeper is idle before it gives memory back.
-	restAfter = 500 * time.Millisecond
-)
+// backlog is how many requests can be taken in one turn, and so share one look at the process table.
+const backlog = 1024
 
 // Options says how to start a controller.
 type Options struct {
@@ -71,6 +69,7 @@ func Run(o Options) error {
 		return err
 	}
 	go reserveDescriptors()
+	go memory.TrimAtRest()
 	adoptOrphans()
 	null, err := os.Open(os.DevNull)
 	if err != nil {
@@ -97,9 +96,6 @@ func Run(o Options) error {
 }
 
 func (k *keeper) loop(exits, signals <-chan os.Signal) {
-	rest := time.AfterFunc(restAfter, debug.FreeOSMemory)
-	defer rest.Stop()
-
 	k.startController()
 	for !k.ending || len(k.running)+len(k.lingering) > 0 {
 		select {
@@ -115,7 +111,6 @@ func (k *keeper) loop(exits, signals <-chan os.Signal) {
 		}
 		k.succeed()
 		k.sweep()
-		rest.Reset(restAfter)
 	}
 }
 
