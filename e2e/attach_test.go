@@ -147,20 +147,25 @@ func TestREQ18AttachShowsBothPipesAsLines(t *testing.T) {
 	}
 }
 
-func numberedLines(n int) string {
+// attachAndOpenFile lets the program start once the size is settled: vim draws
+// within the old size's margins if the size changes while it starts.
+func attachAndOpenFile(t *testing.T, r *rig.Rig) *rig.Terminal {
+	t.Helper()
+	tty := attachTo(t, r, "app")
+	tty.Shows("Ctrl-] detaches")
 	var b strings.Builder
-	for i := 1; i <= n; i++ {
+	for i := 1; i <= 200; i++ {
 		fmt.Fprintf(&b, "row %d of the file 日本\n", i)
 	}
-	return b.String()
+	r.Write("file.txt", b.String())
+	return tty
 }
 
 func TestVimAcrossADaemonRestart(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "vim")
 	r := startResidentScript(t, "probe await=file.txt; exec vim --clean -n file.txt")
-	r.Write("file.txt", numberedLines(200))
-	tty := attachTo(t, r, "app")
+	tty := attachAndOpenFile(t, r)
 	tty.Shows("row 29 of the file 日本")
 	tty.Type("100Gofirst edit\x1b:echo 'settled'\r")
 	tty.Shows("settled")
@@ -191,8 +196,7 @@ func TestLessAcrossARestartAndACrash(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, "less")
 	r := startResidentScript(t, "probe await=file.txt; exec less file.txt")
-	r.Write("file.txt", numberedLines(200))
-	tty := attachTo(t, r, "app")
+	tty := attachAndOpenFile(t, r)
 	tty.Shows("row 29 of")
 	tty.Type("50g")
 	before := tty.Until("the page", func(screen string) bool {

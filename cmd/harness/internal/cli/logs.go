@@ -159,11 +159,7 @@ func (v *logView) harnessLog(ctx context.Context) error {
 	if v.follow {
 		forever = make(chan struct{})
 	}
-	r, err := output.Tail(log, v.lines)
-	if err != nil {
-		return err
-	}
-	return copyLog(ctx, form, r, forever)
+	return v.printFile(ctx, log, form, forever)
 }
 
 // latestRuns shows runs, and with --follow each one that starts after them.

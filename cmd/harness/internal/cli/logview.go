@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A raw stream is shown with each line, and the whole of its tail, cut at these sizes.
+	// A structured run's raw files are shown with each line, and the whole of each tail, cut at these sizes.
 	rawLineMax = 64 << 10
 	rawTailMax = 8 << 20
 
@@ -74,31 +74,34 @@ func (v *logView) followRun(ctx context.Context, id int64) (status.Record, error
 // printRun prints a run's log, or its stream and then, if withLog is set, its log. With ended, it follows until that closes.
 func (v *logView) printRun(ctx context.Context, id int64, withLog bool, ended <-chan struct{}) error {
 	log := v.places.State.Run(v.name, id, status.LogFile)
-	if v.has(id, status.StreamFile) {
-		if err := v.printStream(ctx, v.places.State.Run(v.name, id, status.StreamFile), ended); err != nil || !withLog {
+	if !v.has(id, status.StreamFile) {
+		return v.printFile(ctx, log, v.plain(), ended)
+	}
+	stream := v.places.State.Run(v.name, id, status.StreamFile)
+	if v.raw {
+		if err := v.printRaw(ctx, stream, ended); err != nil || !withLog {
 			return err
 		}
-		if info, err := os.Stat(log); v.raw {
-			v.header(log)
-		} else if err == nil && info.Size() > 0 {
-			v.header("stderr")
-		}
+		return v.printRaw(ctx, log, nil)
 	}
-	r, err := output.Tail(log, v.lines)
+	if err := v.printFile(ctx, stream, v.readable(), ended); err != nil || !withLog {
+		return err
+	}
+	if info, err := os.Stat(log); err == nil && info.Size() > 0 {
+		v.header("stderr")
+	}
+	return v.printFile(ctx, log, v.plain(), nil)
+}
+
+func (v *logView) printFile(ctx context.Context, path string, form logForm, ended <-chan struct{}) error {
+	r, err := output.Tail(path, v.lines)
 	if err != nil {
 		return err
 	}
-	return copyLog(ctx, v.plain(), r, ended)
+	return copyLog(ctx, form, r, ended)
 }
 
-func (v *logView) printStream(ctx context.Context, path string, ended <-chan struct{}) error {
-	if !v.raw {
-		r, err := output.Tail(path, v.lines)
-		if err != nil {
-			return err
-		}
-		return copyLog(ctx, &output.LineCutter{Max: output.LineCap, Line: v.describe}, r, ended)
-	}
+func (v *logView) printRaw(ctx context.Context, path string, ended <-chan struct{}) error {
 	// Room is left for the headers and for each line's note.
 	lines, room := v.lines, int64(rawTailMax-rawLineMax)
 	r, err := output.TailWhile(path, func(size int64) bool {
@@ -122,6 +125,10 @@ func (v *logView) printStream(ctx context.Context, path string, ended <-chan str
 		_, err := v.out.Write(append(shown, '\n'))
 		return err
 	}}, r, ended)
+}
+
+func (v *logView) readable() logForm {
+	return &output.LineCutter{Max: output.LineCap, Line: v.describe}
 }
 
 func (v *logView) describe(line []byte, _ int64) error {
@@ -169,7 +176,7 @@ type mixedForm struct {
 }
 
 func (v *logView) mixed(structured func() bool) logForm {
-	return &mixedForm{plain: v.plain(), events: &output.LineCutter{Max: output.LineCap, Line: v.describe}, structured: structured}
+	return &mixedForm{plain: v.plain(), events: v.readable(), structured: structured}
 }
 
 func (f *mixedForm) Write(p []byte) (int, error) {
