@@ -100,9 +100,9 @@ func TestSaveRefusesABrokenLink(t *testing.T) {
 func TestWritersAtOnceLoseNoAcceptedEdit(t *testing.T) {
 	o := home(t, web)
 	var wg sync.WaitGroup
-	errs := make([]error, 8)
+	// All start from one version, so only one may win.
+	errs, table := make([]error, 8), must(Open(o, "web", ""))
 	for i := range errs {
-		table := must(Open(o, "web", ""))
 		wg.Go(func() { _, errs[i] = table.Save(set(fmt.Sprint("env.V", i), "x")) })
 	}
 	wg.Wait()

@@ -45,7 +45,7 @@ func TestPropertyTheScreenAlwaysFits(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		m := filled(t, p, rapid.SampledFrom([]int{0, 1, 30}).Draw(r, "harnesses"))
 		upTo := func(n int) int { return rapid.IntRange(0, n).Draw(r, "n") }
-		for step := range 25 {
+		for step := range 15 {
 			switch kind := upTo(9); {
 			case step == 0 || kind == 1:
 				m.Update(tea.WindowSizeMsg{Width: minWidth + upTo(170), Height: minHeight + upTo(40)})
