@@ -47,7 +47,10 @@ func TestAProjectFromCloneToDown(t *testing.T) {
 	wantStarts(t, r, "ask", "ours")
 	r.WaitState("shop/ask", "completed")
 
-	wantSaid(t, r.Run("up"), 0, "~ [harness.shop/web]")
+	up := r.Run("up")
+	if wantSaid(t, up, 0, "~ [harness.shop/web]"); strings.Contains(up.Stdout, "waiting") {
+		t.Errorf("it still waits: %v", up)
+	}
 	wantStarts(t, r, "web", "cloned", "typed", "cloned", "cloned", "pulled")
 	r.OK("start", "ask")
 	wantStarts(t, r, "ask", "ours", "theirs")

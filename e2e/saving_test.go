@@ -128,7 +128,7 @@ func TestUserReportAnErrorHasItsLineEverywhereAndChangesNothing(t *testing.T) {
 	const server = "[server]\nmetrics_listen = \"127.0.0.1:0\"\n"
 	r.Start(server + serving("web", "good"))
 	wantStarts(t, r, "web", "good")
-	r.Save(server + serving("web", "bad") + "[harness.ask]\nharness = \"codex\"\nprompt = \"\"\"\none\ntwo\n\"\"\"\nmodle = \"x\"\nschedule = \"CRON_TZ=UTC\"\n")
+	r.Save(server + serving("web", "bad") + "[harness.ask]\nharness = \"codex\"\nprompt = \"\"\"\none\ntwo\n\"\"\"\nmodell = \"x\"\nschedule = \"CRON_TZ=UTC\"\n")
 	errs := r.WaitDaemon("the errors", func(d rig.Daemon) bool { return len(d.ConfigErrors) > 0 }).ConfigErrors
 	if len(errs) != 2 || errs[0].File != r.Config || errs[0].Line != 13 || errs[1].Line != 14 {
 		t.Fatalf("errors: %+v", errs)

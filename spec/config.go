@@ -201,7 +201,7 @@ func (c *config) snapshot() (*Snapshot, bool) {
 		return old, false
 	}
 	s := c.fleet.snapshot(c.latest)
-	s.Errors, s.Warnings, s.Rejected, s.waiting = errs, warnings, rejected, waiting
+	s.Errors, s.Warnings, s.Rejected, s.waiting, s.preview = errs, warnings, rejected, waiting, c.asIfUp
 	c.latest, c.changed = s, false
 	return s, true
 }

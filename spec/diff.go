@@ -61,7 +61,7 @@ func Diff(old, next *Snapshot) []Change {
 				return origins[name] == "default"
 			})
 		}
-		c.File, c.Waiting = h.File, old.waiting[h.File]
+		c.File, c.Waiting = h.File, next.preview && old.waiting[h.File]
 		add(c)
 	})
 	diffTables(schema.SectionWebhook, old.Webhooks, next.Webhooks, func(c Change, a, b *Webhook) {

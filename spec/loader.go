@@ -16,7 +16,7 @@ import (
 const (
 	// Some saves send no event: those on network mounts, through a hard link, or
 	// by renaming a directory far above. A slow poll of a few paths at a time finds them.
-	pollEvery = 5 * time.Second
+	pollEvery = 10 * time.Second
 	pollBatch = 48
 	// blindPollEvery is for when the system has no watches to give.
 	blindPollEvery = time.Second

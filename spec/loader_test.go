@@ -92,8 +92,12 @@ func TestThePollFindsASaveThatSendsNoEvent(t *testing.T) {
 	s := newSite(t)
 	s.write("harness.toml", resident("a", "1"))
 	s.must(os.Link(s.Global, s.path("../hard")))
-	s.open()
+	l := s.unpolled()
 	s.write("../hard", resident("a", "2"))
+	l.mu.Lock()
+	l.nextPoll = time.Now()
+	l.mu.Unlock()
+	l.nudge()
 	s.awaitArg("a", "2")
 }
 

@@ -18,9 +18,9 @@ func TestEveryErrorOfAFileIsLocated(t *testing.T) {
 harness = "claude-code"
 prompt = """
 [not.a.table]
-modle = 1
+modell = 1
 """
-  modle = "x"
+  modell = "x"
 
 [harness.b]
 harness = "command
@@ -40,7 +40,7 @@ env = { "é" = "1", B = 2 }
 				all = append(all, strings.TrimPrefix(p.Error(), s.Global))
 			}
 			for _, want := range []string{
-				`:7:3: harness "a": unknown key "modle"; did you mean "model"?`,
+				`:7:3: harness "a": unknown key "modell"; did you mean "model"?`,
 				`:10:19: harness "b": strings cannot contain newlines; close the quote`,
 				`:12:1: harness "c.é":`, `:15:20: harness "c.é": env.B:`,
 			} {

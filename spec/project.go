@@ -106,8 +106,6 @@ func (l *Loader) Up(name, root string, defs map[string]schema.Table) error {
 			c.drop(f)
 		}
 	}
-	// The copy is on disk before the caller registers the project for good.
-	defer func() { _ = c.copies.Flush() }() // a failure is logged and tried again
 	return l.conclude(err)
 }
 

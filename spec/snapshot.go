@@ -39,6 +39,8 @@ type Snapshot struct {
 
 	// waiting holds the files of the projects whose changes are held.
 	waiting map[string]bool
+	// preview says that those changes are shown as if applied.
+	preview bool
 	index   sync.Once
 	bound   map[string][]*Harness
 }

@@ -33,7 +33,7 @@ keep the repair of another from being deployed.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 && as == "" {
 				s := spec.Load(a.places.SpecOptions(), nil)
-				return a.report(verdict{Harnesses: len(s.Harnesses), Errors: s.Errors, Warnings: s.Warnings}, a.describeConfig())
+				return a.report(verdict{Harnesses: len(s.Harnesses), Errors: s.Errors, Warnings: s.Warnings}, a.describeConfig(s))
 			}
 			overlay, err := readOverlay(as, args)
 			if err != nil {
@@ -55,11 +55,11 @@ type verdict struct {
 	Warnings  []schema.Problem `json:"config_warnings"`
 }
 
-func (a *app) describeConfig() string {
-	if _, err := os.Stat(a.places.Config); err != nil {
+func (a *app) describeConfig(s *spec.Snapshot) string {
+	if _, err := os.Stat(a.places.Config); err != nil && len(s.Harnesses)+len(s.Errors) == 0 {
 		return "there is no " + a.places.Short(a.places.Config)
 	}
-	return a.places.Short(a.places.Config)
+	return "the config in " + a.places.Short(filepath.Dir(a.places.Config))
 }
 
 // readOverlay reads the FILE of `[--as DEST] FILE`.

@@ -39,9 +39,6 @@ brings waits for the next up.`,
 			if err != nil {
 				return err
 			}
-			for i := range d.Changes {
-				d.Changes[i].Waiting = false
-			}
 			if a.json {
 				return a.out.JSON(d)
 			}
