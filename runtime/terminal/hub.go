@@ -48,6 +48,9 @@ type Hub struct {
 	tail  []byte
 	modes modes
 	size  size
+	// oldRows is the height before the resize at resized, until the process shows that it knows.
+	oldRows int
+	resized time.Time
 
 	// screen and journal are set while the process addresses the screen; plain counts the lines since it last did.
 	screen  *screen
@@ -143,6 +146,7 @@ func (h *Hub) interpret(p []byte) {
 			h.publish(shown)
 			shown = shown[:0]
 			h.addressed()
+			t = h.mendMargins(t)
 			h.modes.put(t)
 		case setting:
 			h.modes.put(t)

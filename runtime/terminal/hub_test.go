@@ -290,6 +290,17 @@ func TestViewersOfDifferentSizes(t *testing.T) {
 	large.until("the end", func([]byte) bool { return large.end })
 }
 
+func TestMarginsSetForTheSizeBeforeAnAttachSpanTheNewOne(t *testing.T) {
+	b := newBench(t)
+	w := b.watch(Options{Cols: 80, Rows: 30})
+	b.mu.Lock()
+	b.resized = time.Now().Add(time.Hour)
+	b.mu.Unlock()
+	want := "top" + strings.Repeat("\nrow", 29)
+	b.print("\x1b[1;24r%s", strings.ReplaceAll(want, "\n", "\r\n"))
+	w.shows(size{80, 30}, want)
+}
+
 func TestAViewerThatDoesNotReadHoldsNothingUp(t *testing.T) {
 	b := newBench(t)
 	w := b.watch(Options{Cols: 80, Rows: 24})

@@ -18,6 +18,8 @@ const (
 	maxAnswers = 4 << 10
 
 	redrawPause = 100 * time.Millisecond
+	// resizeNews is how long a process may take to learn of a resize.
+	resizeNews = 3 * time.Second
 )
 
 type size struct{ Cols, Rows int }
@@ -73,7 +75,7 @@ func (h *Hub) fit() {
 	if h.done || sz == (size{}) || sz == h.currentSize() {
 		return
 	}
-	h.size = sz
+	h.size, h.oldRows, h.resized = sz, h.size.Rows, time.Now()
 	h.setWindow(sz)
 	if h.screen == nil {
 		return
@@ -85,6 +87,20 @@ func (h *Hub) fit() {
 	for _, v := range h.viewers {
 		h.invalidate(v)
 	}
+}
+
+// mendMargins takes margins around the whole of the old screen to mean the whole of the new one.
+// A viewer that attaches as a program starts resizes it between its measuring and its setting
+// them, and vim would then draw every row within the old margins.
+func (h *Hub) mendMargins(t output.Token) output.Token {
+	if h.oldRows == 0 || t.Kind != output.CSI || t.Final() != 'r' {
+		return t
+	}
+	if string(t.Body()) != fmt.Sprintf("1;%d", h.oldRows) || time.Since(h.resized) > resizeNews {
+		h.oldRows = 0
+		return t
+	}
+	return output.Token{Kind: output.CSI, Bytes: []byte("\x1b[r")}
 }
 
 // redraw makes the process draw its screen again. Programs ignore a SIGWINCH that changes nothing.
