@@ -42,7 +42,7 @@ func TestCommandTemplatePiShapedCommandGetsWorkdirAndPrompt(t *testing.T) {
 func TestDocsAgentsExamplesRun(t *testing.T) {
 	const prompt = "Fix the failing test."
 	r := stubRig(t, recorder, "claude", "aider", "pi")
-	r.Write("stubs/my-tool", strings.Replace(recorder, "probe", "probe stdin", 1))
+	r.PutOnPath("my-tool", strings.Replace(recorder, "probe", "probe stdin", 1))
 	r.Start(documentedTOML(t, "agents.md"))
 	wantArgv(t, runAndRecord(r, "triage"), "claude", "-p", "--output-format", "stream-json", "--verbose", "--max-turns", "30",
 		"--allowedTools", "Bash(gh issue:*)", "--", "Label the issues that were opened since yesterday.")

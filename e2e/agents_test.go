@@ -38,9 +38,8 @@ func stubRig(t *testing.T, script string, names ...string) *rig.Rig {
 	t.Parallel()
 	r := rig.New(t)
 	for _, name := range names {
-		r.Write("stubs/"+name, script)
+		r.PutOnPath(name, script)
 	}
-	r.Env = append(r.Env, "PATH="+r.Path("stubs")+":"+rig.Bin(t)+":"+os.Getenv("PATH"))
 	return r
 }
 
@@ -52,10 +51,8 @@ func agentJob(name, kind, prompt, more string) string {
 func runAndRecord(r *rig.Rig, name string) []string {
 	r.Check(os.RemoveAll(r.Path("calls")))
 	r.OK("trigger", name, "--wait")
-	return recordedArgv(r.Probes("calls", 1)[0])
+	return r.Probes("calls", 1)[0].Args()
 }
-
-func recordedArgv(p rig.Probe) []string { return p.Argv[slices.Index(p.Argv, "--")+1:] }
 
 func wantArgv(t *testing.T, got []string, want ...string) {
 	t.Helper()
@@ -117,7 +114,7 @@ func TestAgentResidentsRunTheExecutableWithArgs(t *testing.T) {
 	}
 	r.Start(config)
 	for _, p := range r.Probes("calls", len(executables)) {
-		argv := recordedArgv(p)
+		argv := p.Args()
 		wantArgv(t, argv, executables[argv[1]], argv[1], "a b")
 	}
 }
@@ -233,7 +230,7 @@ triggers = ["webhook.ci"]`)
 	r.Check(err)
 	resp.Body.Close()
 	fired := r.Probes("calls", 2)[1]
-	wantArgv(t, recordedArgv(fired), byHand...)
+	wantArgv(t, fired.Args(), byHand...)
 	if fired.Env["HARNESS_RUN_SOURCE"] != "webhook.ci" {
 		t.Errorf("the second run's source is %q", fired.Env["HARNESS_RUN_SOURCE"])
 	}
@@ -246,8 +243,8 @@ exec probe record="$HOME/${0##*/}" -- "$terminals"
 `, "claude", "crush")
 	r.Start(agentJob("a", "claude-code", "go", `schedule = "@every 1s"`) + agentJob("b", "crush", "go", `schedule = "@every 1s"`))
 	for name, terminals := range map[string]string{"claude": "", "crush": "012"} {
-		if p := r.Probes(name, 1)[0]; p.TTY != (terminals != "") || recordedArgv(p)[0] != terminals {
-			t.Errorf("%s: controlling terminal %v, terminal descriptors %q", name, p.TTY, recordedArgv(p))
+		if p := r.Probes(name, 1)[0]; p.TTY != (terminals != "") || p.Args()[0] != terminals {
+			t.Errorf("%s: controlling terminal %v, terminal descriptors %q", name, p.TTY, p.Args())
 		}
 	}
 }

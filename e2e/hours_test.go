@@ -69,21 +69,22 @@ func TestOperatingHoursLetAnAgentFinish(t *testing.T) {
 
 func TestOperatingHoursHoldAJobsEvents(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
-	const job = `
+	f := newForge(t, "gitea")
+	r := f.Rig
+	job := forgeConfig("gitea") + `
 [harness.deploy]
 harness = "command"
 argv = ["probe", "record=seen", "--", "{{run.trigger}}"]
 triggers = ["webhook.ci"]
 `
-	startWithGitea(r, job+hoursFromNow(2, 3))
-	deliverFromGitea(t, r, "pull_request", giteaPull)
+	f.start(job + hoursFromNow(2, 3))
+	f.fire("pull_request", giteaPull)
 	r.KillController()
 	r.OK("trigger", "deploy", "--wait")
-	wantArgs(t, recordedArgs(r, "seen"), "manual")
+	wantArgv(t, recordedArgs(r, "seen"), "manual")
 	if h := r.Get("deploy"); h.Queued != 1 {
 		t.Fatalf("the event is not waiting: %+v", h)
 	}
-	r.Save(giteaSource + job + hoursFromNow(-1, 1))
+	r.Save(job + hoursFromNow(-1, 1))
 	r.WaitRun("deploy", 1, "success")
 }

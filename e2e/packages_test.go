@@ -53,7 +53,7 @@ func TestREQ7APackagesBundledScriptIsNamedByPackageDir(t *testing.T) {
 	}
 	r.OK("config", "set", "watcher", "enabled", "true", "on_change", "hold")
 	dir := r.State + "/packages/agents/watcher/" + first
-	wantArgs(t, recordedArgs(r, "seen"), dir+"/watch.sh", "one")
+	wantArgv(t, recordedArgs(r, "seen"), dir+"/watch.sh", "one")
 
 	// The pin moves and the held process stays, so its folder has to stay too.
 	second := publishWatcher(r, "two")
