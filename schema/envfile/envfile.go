@@ -42,7 +42,7 @@ func Parse(data []byte) (map[string]string, error) {
 		if words := strings.Fields(name); len(words) == 2 && words[0] == "export" {
 			name = words[1]
 		}
-		if !found || !IsName(name) {
+		if !found || !isName(name) {
 			return fail(at, errors.New("expected NAME=value, with a name of letters, digits and _; put quotes around a value of several lines"))
 		}
 		var err error
@@ -87,8 +87,8 @@ func cutQuoted(text string, quote byte) (value, rest string, err error) {
 	return "", "", fmt.Errorf("the quote is never closed; add %c at the end of the value", quote)
 }
 
-// IsName reports whether s can name a variable.
-func IsName(s string) bool {
+// isName reports whether s can name a variable.
+func isName(s string) bool {
 	for i, c := range s {
 		if c != '_' && (c < 'A' || c > 'Z') && (c < 'a' || c > 'z') && (i == 0 || c < '0' || c > '9') {
 			return false
@@ -126,7 +126,7 @@ func replace(s string, lookup func(name string) (string, error)) (string, error)
 			return b.String(), nil
 		}
 		name, rest, closed := strings.Cut(after, "}")
-		if !closed || !IsName(name) {
+		if !closed || !isName(name) {
 			return "", errors.New("a reference is malformed; write it as ${NAME}")
 		}
 		value, err := lookup(name)

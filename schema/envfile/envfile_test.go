@@ -69,7 +69,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		vars, _ := Parse([]byte(text))
 		for name, value := range vars {
-			if !IsName(name) || strings.Contains(value, "\x00") {
+			if !isName(name) || strings.Contains(value, "\x00") {
 				t.Fatalf("no process can be given %q=%q", name, value)
 			}
 		}
