@@ -43,6 +43,35 @@ max_parallel = 2`)
 	}
 }
 
+func TestWorktreesAreMadeAndPrunedSideBySide(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Commit("repo", "file", "x\n")
+	r.Start(`
+[harness.job]
+harness = "command"
+argv = ["cat", "file"]
+workdir = "~/repo"
+triggers = ["manual"]
+worktree = true
+max_parallel = 8
+keep_runs = 1`)
+	const runs = 24
+	r.OK("pause", "job")
+	for range runs {
+		r.API("POST", "/v1/harnesses/job/trigger", "")
+	}
+	r.OK("resume", "job")
+	r.Wait("job", "done", func(h rig.Harness) bool { return h.Queued == 0 && h.State == "idle" })
+	if got := r.Metric(`harness_runs_total{harness="job",outcome="success"}`); got != fmt.Sprint(runs) {
+		t.Errorf("%s of %d runs succeeded", got, runs)
+	}
+	r.Eventually("all but one are pruned", func() bool {
+		left, _ := os.ReadDir(r.Path("repo/.git/worktrees"))
+		return len(left) == 1
+	})
+}
+
 func TestWorktreeAtTheEventsCommit(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

@@ -55,9 +55,10 @@ func (c config) desired(name string, def *spec.Harness) plan.Desired {
 	}
 	if adapter, ok := agent.For(def.Observed()); ok {
 		_, priced := plan.PriceOf(c.Prices, def.Model)
+		// A resident's end may never come.
+		d.CostAtEnd, d.NoTokens = adapter.Cost == agent.CostAtEnd && def.IsOneShot(), adapter.NoTokens
 		// With no model named, any price may be the one that is needed.
-		d.NeverPriced = adapter.Cost == agent.CostNever && !priced && (def.Model != "" || len(c.Prices) == 0)
-		d.CostAtEnd, d.NoTokens = adapter.Cost == agent.CostAtEnd, adapter.NoTokens
+		d.NeverPriced = adapter.Cost != agent.CostLive && !d.CostAtEnd && !priced && (def.Model != "" || len(c.Prices) == 0)
 	}
 	override, ordered := c.intent.Overrides[name]
 	switch {

@@ -26,6 +26,7 @@ import (
 	"harness/spec"
 	"harness/status"
 	"harness/status/metrics"
+	"harness/status/spool"
 	"harness/status/store"
 )
 
@@ -60,6 +61,7 @@ type Controller struct {
 	opts     Options
 	log      logr.Logger
 	procs    Processes
+	spool    *spool.Spool
 	observer *agent.Observer
 	mailbox  mailbox
 	// latest runs ahead of config by the time that a snapshot spends in the mailbox.
@@ -171,6 +173,10 @@ func (c *Controller) finish() {
 		c.commit(c.newTurn())
 	}
 	c.observer.Close()
+	if c.draining {
+		// At a handover the next controller takes the spool up, and nobody waits for it.
+		c.spool.Flush()
+	}
 }
 
 // Drain stops every process, after which Run returns.

@@ -13,13 +13,14 @@ import (
 	"harness/schema/event"
 	"harness/spec"
 	"harness/status"
+	"harness/status/spool"
 )
 
 // firing is a record to be, and its event file if it has one.
 type firing struct {
 	harness string
 	record  status.Record
-	staged  string
+	event   *staged
 }
 
 func (c *Controller) newFiring(def *spec.Harness, trigger status.Trigger, e *event.Envelope) firing {
@@ -59,29 +60,10 @@ func (c *Controller) admit(t *turn, f *firing) *status.Record {
 		result, r = plan.Admit(d, o, w, f.record)
 		return result
 	})
-	if r.Outcome == status.RunQueued && f.staged != "" {
-		c.place(t, c.claim(f), f.staged, r, status.EventFile)
+	if r.Outcome == status.RunQueued && f.event != nil {
+		c.claim(t, f.event, r)
 	}
 	return r
-}
-
-// claim returns a move that notes that the staged file is gone.
-func (c *Controller) claim(f *firing) func(from, to string) error {
-	return func(from, to string) error {
-		err := os.Rename(from, to)
-		if err == nil {
-			f.staged = ""
-		}
-		return err
-	}
-}
-
-func (c *Controller) discard(firings []firing) {
-	for _, f := range firings {
-		if f.staged != "" {
-			removeFiles(c.log, f.staged)
-		}
-	}
 }
 
 // Deliver fires every harness that an event is bound to and passes the filters
@@ -90,16 +72,16 @@ func (c *Controller) discard(firings []firing) {
 func (c *Controller) Deliver(_ context.Context, e *event.Envelope, deliveryID string) (status.Delivery, error) {
 	answer := status.Delivery{Decision: status.Ignored, Firings: []status.Firing{}}
 	var firings []firing
-	defer func() { c.discard(firings) }()
 	for _, def := range c.Snapshot().Bound(e.Source) {
 		if !e.Fires(def.Match, def.Exclude) {
 			continue
 		}
 		f := c.newFiring(def, status.Trigger(e.Kind), e)
 		var err error
-		if f.staged, err = c.stage(e); err != nil {
+		if f.event, err = c.stage(e); err != nil {
 			return answer, err
 		}
+		defer c.discard(f.event)
 		firings = append(firings, f)
 	}
 	if len(firings) == 0 {
@@ -128,6 +110,9 @@ func (c *Controller) Deliver(_ context.Context, e *event.Envelope, deliveryID st
 		}
 		return nil
 	})
+	for _, f := range answer.Firings {
+		c.placeEarly(spool.Run{Harness: f.Harness, ID: f.RunID})
+	}
 	return answer, err
 }
 
@@ -170,26 +155,27 @@ func (c *Controller) Trigger(name string, eventFile []byte) (status.Record, erro
 	if err != nil {
 		return status.Record{}, err
 	}
-	firings := []firing{c.newFiring(def, status.ByManual, nil)}
-	defer c.discard(firings)
+	f := c.newFiring(def, status.ByManual, nil)
 	if len(eventFile) > 0 {
 		e, err := s.Replay(def, eventFile)
 		if err != nil {
 			return status.Record{}, Refuse(ErrInvalid, "%v", err)
 		}
-		firings[0] = c.newFiring(def, status.ByManual, e)
-		if firings[0].staged, err = c.stage(e); err != nil {
+		f = c.newFiring(def, status.ByManual, e)
+		if f.event, err = c.stage(e); err != nil {
 			return status.Record{}, err
 		}
+		defer c.discard(f.event)
 	}
 	var record status.Record
 	err = c.ask(func(t *turn) error {
 		if _, err := jobNamed(c.config.Snapshot, name); err != nil {
 			return err
 		}
-		record = *c.admit(t, &firings[0])
+		record = *c.admit(t, &f)
 		return nil
 	})
+	c.placeEarly(spooled(&record))
 	return record, err
 }
 
@@ -221,6 +207,9 @@ func (c *Controller) toRetry(name string, id int64) ([]status.Record, error) {
 		}
 		if !r.Outcome.Finished() {
 			return nil, Refuse(ErrConflict, "run %d of %q is still %s", id, name, r.Outcome)
+		}
+		if err := c.spool.Place(spooled(&r)); err != nil {
+			return nil, err
 		}
 		if _, err := os.Stat(c.opts.Dir.Run(name, id, status.EventFile)); r.EventID != "" && err != nil {
 			return nil, Refuse(ErrConflict, "the event of run %d of %q was not kept; have its sender deliver it again", id, name)

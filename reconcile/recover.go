@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"harness/reconcile/plan"
 	"harness/runtime/process"
 	"harness/status"
+	"harness/status/spool"
+	"harness/status/store"
 )
 
 const groupKeySetting = "group_key"
@@ -67,7 +69,6 @@ func (c *Controller) load() (map[*unit]*memo, error) {
 		}
 		u := c.unit(stored.Harness)
 		c.setObserved(u, m.Observed)
-		c.removeRunFiles(u.name, m.Pruned)
 		memos[u], u.alerts = &m, m.Alerts
 		for _, alert := range m.Alerts {
 			c.sendAlert(u, alert)
@@ -86,9 +87,16 @@ func (c *Controller) load() (map[*unit]*memo, error) {
 	for _, u := range c.units {
 		slices.SortFunc(u.observed.Queue, plan.QueueOrder)
 	}
-	// What is still in here was never acknowledged.
-	if err := os.RemoveAll(c.opts.Dir.Incoming()); err != nil {
+	// Without a memo the store is a new one, and cannot say what was accepted.
+	c.spool, err = spool.Open(c.opts.Dir, func(run spool.Run, eventID string) bool {
+		r, err := db.Run(run.Harness, run.ID)
+		return r.EventID == eventID || (err != nil && (memos[c.units[run.Harness]] == nil || !errors.Is(err, store.ErrNoRun)))
+	})
+	if err != nil {
 		return nil, err
+	}
+	for u, m := range memos {
+		c.removeRunFiles(u.name, m.Pruned)
 	}
 	return memos, nil
 }
@@ -125,6 +133,7 @@ func (c *Controller) adopt(n note) {
 			return
 		}
 		c.setObserved(u, u.observed.With(n.Process))
+		u.observed.LastRunID = max(u.observed.LastRunID, c.opts.Dir.HighestRun(u.name))
 	}
 	proc := u.observed.Process(token)
 	proc.PID, proc.LastOutput = n.pid, c.clock.awake

@@ -116,6 +116,9 @@ func (c *Controller) request(ctx context.Context, def *spec.Harness, run *status
 	r.Run = &launch.Run{ID: run.RunID, Trigger: string(run.Trigger), Source: run.Source, Window: run.Window}
 	if run.EventID != "" {
 		r.EventFile = dir.Run(def.Name, run.RunID, status.EventFile)
+		if err := c.awaitEventFile(ctx, run); err != nil {
+			return r, err
+		}
 	}
 	if r.EventFile != "" && (launch.NeedsEvent(def.Harness) || def.WorktreeAt == schema.AtEvent) {
 		data, err := os.ReadFile(r.EventFile)

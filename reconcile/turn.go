@@ -121,6 +121,7 @@ func (c *Controller) planDue(t *turn) {
 		batch := c.due
 		c.due = nil
 		for _, u := range batch {
+			c.refreshFleet() // the plan before may have spent the day's money
 			u.isDue = false
 			c.replan(t, u, c.ungrantedSlots())
 		}
@@ -181,7 +182,8 @@ func (c *Controller) commit(t *turn) error {
 // store commits the turn's records with every memo that has changed. Memos alone
 // need no fsync: they describe processes, which a loss of power ends too.
 func (c *Controller) store(t *turn) error {
-	if t.tx == nil && (len(c.unsaved) == 0 && !c.unsavedIntent || c.clock.awake < c.clock.retryStorageAt) {
+	owed := len(c.unsaved) > 0 || c.unsavedIntent || c.clock.retryStorageAt != 0
+	if t.tx == nil && (!owed || c.clock.awake < c.clock.retryStorageAt) {
 		return nil
 	}
 	intentErr := c.saveIntent()
@@ -195,8 +197,9 @@ func (c *Controller) store(t *turn) error {
 		c.nextSweep = c.clock.wall.Add(sweepEvery)
 		t.tx.ForgetOldDeliveries(c.clock.wall)
 	}
-	t.tx.Fail(syncDirs(t.placed))
+	t.tx.Fail(errors.Join(status.SyncDirsOf(t.placed), c.spool.Sync()))
 	err := t.tx.Commit()
+	c.spool.Settle(err == nil)
 	if err == nil {
 		for u := range c.unsaved {
 			u.storedDay = u.observed.Today
@@ -236,7 +239,7 @@ func (c *Controller) undo(ch *change) {
 		}
 	}
 	c.setObserved(u, ch.before)
-	c.units[u.name], u.alerts = u, ch.alertsBefore
+	c.units[u.name], u.alerts, u.pruned = u, ch.alertsBefore, nil
 	u.verdict = plan.Verdict{State: status.Idle, Reason: status.ReasonStorageFailed, Message: "cannot store its records: " + c.StorageError().Error()}
 	if slices.ContainsFunc(u.observed.Processes, func(proc plan.Process) bool { return proc.Exit == nil }) {
 		u.verdict.State = status.Running

@@ -74,7 +74,7 @@ func (d Dir) Worktree(name string, id int64) string {
 // Outbox holds the alerts that are not yet delivered.
 func (d Dir) Outbox() string { return d.join("outbox.json") }
 
-// Incoming holds event files that have no run id yet.
+// Incoming holds events that are on their way to their own files.
 func (d Dir) Incoming() string { return d.join("incoming") }
 
 // Log is a harness's durable log.

@@ -27,12 +27,3 @@ func SetAside(path string, suffixes ...string) (string, error) {
 	}
 	return aside, nil
 }
-
-// SyncDir makes the names in a directory durable.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}

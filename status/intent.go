@@ -77,5 +77,5 @@ func (i *Intent) Write(d Dir) error {
 	if err := renameio.WriteFile(d.Intent(), append(data, '\n'), 0o600, renameio.WithTempDir(string(d))); err != nil {
 		return err
 	}
-	return SyncDir(string(d))
+	return Sync(string(d))
 }

@@ -97,7 +97,7 @@ func overRunCap(proc Process) string {
 
 // overBudget says why a cost cap holds the harness, or nil.
 func (p *pass) overBudget() *Verdict {
-	if p.Unpriced != nil && p.Unpriced.Ambiguous {
+	if p.Unpriced != nil && p.Unpriced.Ambiguous && (p.costCapped() || p.Def.MaxTokens > 0) {
 		return &Verdict{Reason: status.ReasonCostUnknown, Message: "its transcript cannot be told from another's in the same directory, " +
 			"so a cap cannot be kept: give it a workdir of its own, or worktree = true"}
 	}

@@ -145,6 +145,17 @@ func TestReportARunLostWithTheKeeperBlocksNothing(t *testing.T) {
 	s.wantRuns("interrupted/daemon_lost", "running")
 }
 
+func TestALostRunIsNotRepeatedThoughItsRecordCouldNotBeStoredAtOnce(t *testing.T) {
+	s := newSim(t, monday, hooked)
+	s.event("a")
+	s.reload()
+	s.o = Reboot(s.d, s.o, s.w)
+	s.o.Processes[0].PID = 0
+	s.reload()
+	s.plan()
+	s.wantRuns("interrupted/daemon_lost")
+}
+
 func TestRunCaps(t *testing.T) {
 	for keys, cost := range map[string]*float64{"max_tokens = 100": nil, "max_cost_usd = 1": new(1.5), "daily_cost_usd = 1": new(1.5)} {
 		s := newSim(t, monday, agent+keys)

@@ -131,7 +131,7 @@ type Exit struct {
 	status.Exit
 
 	Awake time.Duration
-	// Reason is set when the process never began, or was lost with its keeper.
+	// Reason is set when the process never began.
 	Reason      status.Reason
 	MissingPath string
 	// NeverSpawned is true for a start that was committed, but that a crash kept from the keeper.

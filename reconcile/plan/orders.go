@@ -90,7 +90,8 @@ func Reboot(d Desired, o Observed, w World) Observed {
 	p.Processes = slices.DeleteFunc(p.Processes, func(proc Process) bool { return proc.Run == nil })
 	for i := range p.Processes {
 		proc := &p.Processes[i]
-		proc.Stop, proc.Exit = nil, &Exit{Exit: status.Exit{At: p.Wall}, Awake: p.Awake, Reason: status.ReasonLost}
+		// Unlike the exit, the stop is stored, so that no later controller takes the run for one that never began.
+		proc.Stop, proc.Exit = &Stop{Reason: status.ReasonLost}, &Exit{Exit: status.Exit{At: p.Wall}, Awake: p.Awake}
 	}
 	switch {
 	case p.Requested:

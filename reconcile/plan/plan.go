@@ -193,7 +193,8 @@ func (p *pass) noteEdit() {
 	if p.Def != nil {
 		p.Generation++
 	}
-	if p.Def == nil || (!p.Def.IsOneShot() && (p.Settled == status.Failed || p.ExecDigest != p.SeenExec)) {
+	// What has completed stays so, unless it would now run differently or for ever.
+	if p.Def == nil || (!p.Def.IsOneShot() && (p.Settled == status.Failed || p.ExecDigest != p.SeenExec || p.Def.Restart == schema.RestartAlways)) {
 		p.Settled = ""
 	}
 	if p.Def == nil || !p.Def.IsOneShot() || p.Def.IsJob() {

@@ -75,6 +75,15 @@ func TestItGivesUpAtMaxRestartsAndAnEditRetriesAtOnce(t *testing.T) {
 	s.wantState(status.Running, status.ReasonRunning)
 }
 
+func TestACompletedResidentRunsAgainOnlyForAnEditThatMatters(t *testing.T) {
+	s := newSim(t, monday, "enabled = true\nrestart = 'no'")
+	s.exit(0)
+	s.edit("enabled = true\nrestart = 'no'\ndescription = 'edited'")
+	s.wantState(status.Completed, status.ReasonExited)
+	s.edit("enabled = true")
+	s.wantState(status.Running, status.ReasonRunning)
+}
+
 func TestOnChange(t *testing.T) {
 	s := newSim(t, monday, "enabled = true")
 	s.edit("enabled = true\ndescription = 'nothing that it executes'")

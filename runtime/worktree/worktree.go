@@ -5,12 +5,14 @@ package worktree
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"harness/runtime/helper"
 )
@@ -58,17 +60,35 @@ func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
 		}
 		commit = sha
 	}
-	if err := os.RemoveAll(path); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := errors.Join(os.RemoveAll(path), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 		return err
 	}
 	// Twice forced, it takes over a registration that is stale and locked.
-	if _, err := g.run(ctx, workdir, "worktree", "add", "--quiet", "--force", "--force", "--detach", path, commit); err != nil {
+	err = g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, commit)
+	for _, args := range [][]string{{"update-ref", baseRef, commit}, {"reset", "--hard", "--quiet", "--no-recurse-submodules"}} {
+		if err == nil {
+			_, err = g.run(ctx, path, args...)
+		}
+	}
+	if err != nil {
+		// Half a checkout would pass for uncommitted work, and be kept for ever.
+		_ = os.RemoveAll(path)
+		_ = g.register(context.WithoutCancel(ctx), workdir, "remove", "--force", "--force", path)
+	}
+	return err
+}
+
+// registering admits one `git worktree` at a time: git fails when it meets another's half-written entry.
+var registering sync.Mutex
+
+func (g Git) register(ctx context.Context, dir string, args ...string) error {
+	registering.Lock()
+	defer registering.Unlock()
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err = g.run(ctx, path, "update-ref", baseRef, commit)
+	// Once begun it is left to finish, for the same reason.
+	_, err := g.run(context.WithoutCancel(ctx), dir, append([]string{"worktree"}, args...)...)
 	return err
 }
 
@@ -85,7 +105,12 @@ func (g Git) obtain(ctx context.Context, workdir, sha string) error {
 		return nil
 	}
 	// These options leave the person's refs, tags and FETCH_HEAD as they are.
-	_, err := g.run(ctx, workdir, "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "origin", sha)
+	fetch := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "origin", sha}
+	_, err := g.run(ctx, workdir, fetch...)
+	if err != nil {
+		// It reads every worktree's entry, and may have met one that was being made.
+		_, err = g.run(ctx, workdir, fetch...)
+	}
 	if err != nil {
 		return &NoCommitError{Workdir: workdir, Why: strings.ReplaceAll(err.Error(), sha, "<sha>")}
 	}
@@ -142,8 +167,7 @@ func (g Git) Remove(ctx context.Context, path string) (kept string, err error) {
 	if why := g.unsaved(ctx, path); why != "" {
 		return why, nil
 	}
-	_, err = g.run(ctx, path, "worktree", "remove", path)
-	return "", err
+	return "", g.register(ctx, path, "remove", path)
 }
 
 // Unsaved is a worktree that pruning spares.
