@@ -177,7 +177,7 @@ func TestAlertForAMissedWindow(t *testing.T) {
 
 func TestAlertsForAUsageLimitAndADeniedTool(t *testing.T) {
 	r := stubRig(t, actor, "pi")
-	r.Write("stubs/claude", `#!/bin/sh
+	r.PutOnPath("claude", `#!/bin/sh
 echo '{"type":"result","subtype":"success","is_error":false,"permission_denials":[{"tool_use_id":"t1","tool_name":"Bash","tool_input":{"command":"canary"}}]}'`)
 	r.Start(alertsToFile + agentJob("limited", "pi", `refuse '429 canary. Try again in 600s.'; exit 1`, "") + agentJob("fenced", "claude-code", "Go.", ""))
 	r.OK("trigger", "limited")

@@ -94,7 +94,7 @@ match = { "meta.queue" = ["builds"] }`)
 	if run := r.WaitRun("job", 1, "success"); run.Trigger != "channel" || run.Source != "channel.bell" {
 		t.Errorf("the record is %+v", run)
 	}
-	if prompt := renderedArgs(r.Probes("job", 1)[0])[0]; !strings.Contains(prompt, "\ncanary-content\n</untrusted-data") {
+	if prompt := r.Probes("job", 1)[0].Args()[0]; !strings.Contains(prompt, "\ncanary-content\n</untrusted-data") {
 		t.Errorf("the prompt is %q", prompt)
 	}
 	waitSource(r, "channel.bell", "to count each message", func(s triggerSource) bool {

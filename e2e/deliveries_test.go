@@ -43,7 +43,7 @@ func TestTwoHundredDeliveriesDuringOneSlowRunAllRunInOrder(t *testing.T) {
 	f.Write("gate", "")
 	waitDrained(f.Rig, "job", n)
 	for i, p := range f.Probes("job", n) {
-		if got := renderedArgs(p)[0]; got != fmt.Sprint(i+1) {
+		if got := p.Args()[0]; got != fmt.Sprint(i+1) {
 			t.Fatalf("start %d was for pull request %s", i+1, got)
 		}
 	}

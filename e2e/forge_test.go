@@ -184,13 +184,10 @@ func readEventFile(r *rig.Rig, name string, run int) (e eventFile) {
 	return e
 }
 
-// renderedArgs returns what a probe was given after "--".
-func renderedArgs(p rig.Probe) []string { return p.Argv[slices.Index(p.Argv, "--")+1:] }
-
 // wantRendered waits for a job's nth start, from 1, and checks its arguments.
 func wantRendered(t *testing.T, r *rig.Rig, name string, n int, want ...string) {
 	t.Helper()
-	if got := renderedArgs(r.Probes(name, n)[n-1]); !slices.Equal(got, want) {
+	if got := r.Probes(name, n)[n-1].Args(); !slices.Equal(got, want) {
 		t.Fatalf("start %d of %s got %q, want %q", n, name, got, want)
 	}
 }
@@ -242,16 +239,6 @@ func wantUnrecorded(t *testing.T, r *rig.Rig, name string, texts ...string) {
 			if strings.Contains(content, text) {
 				t.Errorf("%s holds %q", place, text)
 			}
-		}
-	}
-}
-
-// putOnPath makes a script the first program of its name for a daemon that starts later.
-func putOnPath(r *rig.Rig, name, script string) {
-	dir := filepath.Dir(r.Write("programs/"+name, script))
-	for i, pair := range r.Env {
-		if path, ok := strings.CutPrefix(pair, "PATH="); ok {
-			r.Env[i] = "PATH=" + dir + ":" + path
 		}
 	}
 }

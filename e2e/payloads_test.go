@@ -72,7 +72,7 @@ func TestEveryForgePayloadGivesTheValuesThatItShows(t *testing.T) {
 				}
 				f.fire(event, string(body))
 				runs++
-				values := strings.Split(fences.ReplaceAllString(renderedArgs(f.Probes("job", runs)[runs-1])[0], ""), "|")
+				values := strings.Split(fences.ReplaceAllString(f.Probes("job", runs)[runs-1].Args()[0], ""), "|")
 				values[5], values[8] = fmt.Sprintf("%.7s", values[5]), fmt.Sprintf("%.16s", values[8])
 				if got, want := strings.Join(values, "|"), forgeSamples[verify+"/"+name]; got != want {
 					t.Errorf("%s:\n got %s\nwant %s", name, got, want)

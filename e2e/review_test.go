@@ -30,13 +30,13 @@ func chatURL(t *testing.T) string {
 func TestDocumentedPullRequestReview(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	putOnPath(r, "claude", "#!/bin/sh\nfor prompt; do :; done\nexec gh pr comment \"$(echo \"$prompt\" | grep -o 'https://[^ ]*[0-9]')\"\n")
+	r.PutOnPath("claude", "#!/bin/sh\nfor prompt; do :; done\nexec gh pr comment \"$(echo \"$prompt\" | grep -o 'https://[^ ]*[0-9]')\"\n")
 	followReviewRecipe(t, r)
 }
 
 // followReviewRecipe needs a claude that runs `gh pr comment URL` for the URL in its prompt.
 func followReviewRecipe(t *testing.T, r *rig.Rig) {
-	putOnPath(r, "gh", fmt.Sprintf("#!/bin/sh\nexec probe record=%s await=%s -- \"$@\"\n", r.Path("gh"), r.Path("gate")))
+	r.PutOnPath("gh", fmt.Sprintf("#!/bin/sh\nexec probe record=%s await=%s -- \"$@\"\n", r.Path("gh"), r.Path("gate")))
 	r.Commit("upstream", "README", "main")
 	r.Git(".", "clone", "--quiet", "upstream", "src/shop")
 	head := r.Commit("upstream", "README", "proposed")
@@ -66,7 +66,7 @@ func followReviewRecipe(t *testing.T, r *rig.Rig) {
 
 	var urls []string
 	for _, call := range calls {
-		urls = append(urls, renderedArgs(call)[2])
+		urls = append(urls, call.Args()[2])
 		if call.Env["GH_TOKEN"] != "reviewer-token" || call.Env["HOOK_SECRET"] != "" {
 			t.Errorf("gh has the environment %v", call.Env)
 		}
@@ -85,7 +85,7 @@ func TestDocumentedTriggers(t *testing.T) {
 	const page = "docs/triggers.md"
 	url, notify := plainChannel(t)
 	r := rig.New(t)
-	putOnPath(r, "claude", recordingClaude)
+	r.PutOnPath("claude", recordingClaude)
 	r.Write(besideConfig(r, "forge.env"), "FORGE_SECRET="+forgeSecret)
 	r.Write(besideConfig(r, "queue.env"), "QUEUE_TOKEN="+channelToken)
 	r.Start(documentedHooks(t, page) + strings.Replace(rig.Examples(t, page, "toml")[1], "https://queue.example.com/mcp", url, 1))
@@ -108,7 +108,7 @@ func TestDocumentedAlerts(t *testing.T) {
 	t.Parallel()
 	const page = "docs/alerts.md"
 	r := rig.New(t)
-	putOnPath(r, "sync-notes", "#!/bin/sh\nexit 3\n")
+	r.PutOnPath("sync-notes", "#!/bin/sh\nexit 3\n")
 	r.Write(besideConfig(r, "alerts.env"), "SLACK_WEBHOOK_URL="+chatURL(t))
 	// The hour may strike during the test.
 	r.Start(strings.Replace(rig.Examples(t, page, "toml")[0], "@hourly", "@every 1h", 1))
