@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"time"
+
+	"harness/status"
 )
 
 const outboxVersion = 1
@@ -16,8 +17,6 @@ type outbox struct {
 	Version int               `json:"version"`
 	Queues  map[string]*queue `json:"notifiers"`
 }
-
-var errNewerOutbox = errors.New("it was written by a newer release")
 
 // readOutbox always returns queues to go on with. A damaged file is set aside.
 func readOutbox(path string) (map[string]*queue, error) {
@@ -31,14 +30,17 @@ func readOutbox(path string) (map[string]*queue, error) {
 		err = json.Unmarshal(data, &box)
 	}
 	if box.Version > outboxVersion {
-		return none, errNewerOutbox
+		return none, status.ErrNewer
 	}
 	if err == nil && !box.whole() {
 		err = errors.New("it is incomplete")
 	}
 	if err != nil {
-		aside := path + ".damaged-" + time.Now().UTC().Format("20060102T150405Z")
-		return none, errors.Join(fmt.Errorf("set aside as %s: %w", aside, err), os.Rename(path, aside))
+		aside, asideErr := status.SetAside(path)
+		if asideErr != nil {
+			return none, errors.Join(err, asideErr)
+		}
+		return none, fmt.Errorf("set aside as %s: %w", aside, err)
 	}
 	return box.Queues, nil
 }
