@@ -2,7 +2,6 @@ package spec
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strings"
 
 	"harness/schema"
 	"harness/schema/envfile"
@@ -170,9 +168,8 @@ func (x *expansion) expand(name, text string) string {
 func (r *resolver) webhook(def *schema.Webhook) *Webhook {
 	x := r.expansion(schema.SectionWebhook, def.Name, def.EnvFile, def.Enabled)
 	secret := x.expand("secret", def.Secret)
-	encoded, marked := strings.CutPrefix(secret, "whsec_")
-	if secret != "" && (def.Verify == event.StandardWebhooks || def.Verify == event.GitLab && marked) {
-		if key, err := base64.StdEncoding.DecodeString(encoded); err != nil || len(key) == 0 {
+	if secret != "" && def.Verify.IsStandard(secret) {
+		if key, err := event.SigningKey(secret); err != nil || len(key) == 0 {
 			x.fail("secret", fmt.Errorf("its value in %s is not a signing secret, which is whsec_ and then base64; copy it again from the sender", def.EnvFile))
 		}
 	}

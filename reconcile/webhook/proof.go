@@ -26,10 +26,9 @@ const (
 )
 
 const (
-	standardID     = "Webhook-Id"
-	standardTime   = "Webhook-Timestamp"
-	standardSecret = "whsec_"
-	tolerance      = 5 * time.Minute
+	standardID   = "Webhook-Id"
+	standardTime = "Webhook-Timestamp"
+	tolerance    = 5 * time.Minute
 )
 
 // protocol is a scheme as one source uses it. Signing and verifying both read it.
@@ -50,11 +49,7 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 		p = protocol{style: hexMAC, proof: "X-Gitea-Signature", event: "X-Gitea-Event", id: "X-Gitea-Delivery", signsUnwrapped: true}
 	case event.GitLab:
 		p = protocol{style: token, proof: "X-Gitlab-Token", event: "X-Gitlab-Event", id: "Idempotency-Key"}
-		if strings.HasPrefix(secret, standardSecret) {
-			p.style = standard
-		}
-	case event.StandardWebhooks:
-		p = protocol{style: standard}
+	case event.StandardWebhooks: // set below, as for a GitLab source that signs
 	case event.HMACSHA256:
 		p = protocol{style: hexMAC, proof: def.SignatureHeader, prefix: def.SignaturePrefix, event: def.EventHeader, id: def.DeliveryHeader}
 	case event.Bearer:
@@ -63,10 +58,10 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 		return p, fmt.Errorf("unknown verify scheme %q", def.Verify)
 	}
 	p.key = []byte(secret)
-	if p.style == standard {
-		p.proof, p.prefix, p.id = "Webhook-Signature", "v1,", standardID
+	if def.Verify.IsStandard(secret) {
+		p.style, p.proof, p.prefix, p.id = standard, "Webhook-Signature", "v1,", standardID
 		var err error
-		if p.key, err = base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, standardSecret)); err != nil {
+		if p.key, err = event.SigningKey(secret); err != nil {
 			return p, errors.New("the secret is not whsec_ followed by base64; copy it again from the sender")
 		}
 	}

@@ -158,7 +158,7 @@ func (w *Webhook) fork() string {
 func (c *Channel) extract() Typed {
 	var t Typed
 	for key, value := range c.Meta {
-		if ValidMetaKey(key) && validID(value) {
+		if validMetaKey(key) && validID(value) {
 			if t.Meta == nil {
 				t.Meta = map[string]string{}
 			}

@@ -15,7 +15,7 @@ var Fields = []string{"name", "action", "repo", "number", "url", "sha", "actor",
 // CheckField says why no event can have a field of this name.
 func CheckField(name string) error {
 	if key, ok := strings.CutPrefix(name, "meta."); ok {
-		if !ValidMetaKey(key) {
+		if !validMetaKey(key) {
 			return fmt.Errorf("no event can have the field %q; a meta key is up to 32 lower-case letters, digits and underscores, and starts with a letter", name)
 		}
 		return nil

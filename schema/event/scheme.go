@@ -1,6 +1,9 @@
 package event
 
-import "strings"
+import (
+	"encoding/base64"
+	"strings"
+)
 
 // Scheme is how a webhook proves its sender.
 type Scheme string
@@ -21,6 +24,19 @@ var Schemes = []Scheme{GitHub, Gitea, GitLab, StandardWebhooks, HMACSHA256, Bear
 // IsForge reports whether the scheme's payloads have a known shape. The other
 // schemes are opaque: nothing is read from their bodies but an event's name.
 func (s Scheme) IsForge() bool { return s == GitHub || s == Gitea || s == GitLab }
+
+// signingPrefix starts a secret of Standard Webhooks.
+const signingPrefix = "whsec_"
+
+// IsStandard reports whether a source with this secret is proved as Standard Webhooks describes.
+func (s Scheme) IsStandard(secret string) bool {
+	return s == StandardWebhooks || s == GitLab && strings.HasPrefix(secret, signingPrefix)
+}
+
+// SigningKey decodes a secret of Standard Webhooks, whose prefix may be left out.
+func SigningKey(secret string) ([]byte, error) {
+	return base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, signingPrefix))
+}
 
 // Yields reports whether a delivery can give a value for a template path such
 // as "event.repo", or for a field such as "draft". An actor also takes a source

@@ -27,8 +27,8 @@ func validWord(s string) bool { return shaped(s, lower, lower+"_", 64) }
 
 func validID(s string) bool { return shaped(s, alnum, alnum+"_.:-", 128) }
 
-// ValidMetaKey reports whether a channel's meta key can become event.meta.KEY.
-func ValidMetaKey(s string) bool { return shaped(s, lower, lower+digits+"_", 32) }
+// validMetaKey reports whether a channel's meta key can become event.meta.KEY.
+func validMetaKey(s string) bool { return shaped(s, lower, lower+digits+"_", 32) }
 
 // ValidActor reports whether a login can become event.actor. A bot's, such as
 // "renovate[bot]", cannot.
