@@ -102,7 +102,8 @@ func checkAddress(s string) error {
 	return nil
 }
 
-func isLoopback(host string) bool {
+// IsLoopback reports whether a host name or address means this machine alone.
+func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
 
@@ -121,7 +122,7 @@ func checkChannelURL(s string) error {
 		return err
 	case u.User != nil || strings.Contains(s, "${"):
 		return errors.New(`it must hold no credentials; send them as headers = { Authorization = "Bearer ${TOKEN}" }`)
-	case u.Scheme == "http" && !isLoopback(u.Hostname()):
+	case u.Scheme == "http" && !IsLoopback(u.Hostname()):
 		return errors.New("plain http is only for loopback; use https")
 	}
 	return nil

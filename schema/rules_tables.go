@@ -120,7 +120,7 @@ func (d *decoder) server() (s Server) {
 	d.only(given(cert), "needs "+cert+"; set both or neither", key)
 	d.only(given("metrics_listen"), "does nothing without metrics_listen; add that, or remove it", "metrics_token_file")
 	host, port, _ := net.SplitHostPort(s.MetricsListen)
-	d.only(isLoopback(host) || given("metrics_token_file"), "is reachable from other machines; set metrics_token_file, or listen on 127.0.0.1", "metrics_listen")
+	d.only(IsLoopback(host) || given("metrics_token_file"), "is reachable from other machines; set metrics_token_file, or listen on 127.0.0.1", "metrics_listen")
 	d.only(s.MetricsListen != s.WebhookListen || port == "0", "is the same as webhook_listen; choose another port", "metrics_listen")
 	return s
 }
