@@ -23,6 +23,8 @@ type proposal struct {
 // objection is a reason to refuse a proposal because of what other tables say.
 type objection struct {
 	culprit *proposal
+	// about holds the table in which it shows, and then those that it names.
+	about []key
 	// passing says that it rests on a table that is about to go.
 	passing bool
 	problem func() schema.Problem
@@ -162,7 +164,7 @@ func (c *config) apply(proposals []*proposal) (before tables, warnings []schema.
 }
 
 func (c *config) duplicate(p *proposal, k key, holder *table) objection {
-	return objection{culprit: p, passing: c.isLeaving(k), problem: func() schema.Problem {
+	return objection{culprit: p, about: []key{k}, passing: c.isLeaving(k), problem: func() schema.Problem {
 		text := fmt.Sprintf("it is already declared at %s:%d; rename or remove one of the two", holder.piece.path, holder.at.line)
 		if holder.piece.file.origin == schema.Scratchpad {
 			text = fmt.Sprintf("a scratchpad has that name; choose another, or run `harness rm %s`", k.Name)
@@ -178,9 +180,9 @@ func (t *table) problem(message string) schema.Problem {
 // blame finds the proposal that caused a conflict: the one that changed the
 // table in which it shows, or else one that changed a table which that names.
 func (c *config) blame(conflict schema.Conflict, changedBy map[key]*proposal) objection {
-	var o objection
+	o := objection{about: append([]key{conflict.Table}, conflict.Others...)}
 	var cause key
-	for _, k := range append([]key{conflict.Table}, conflict.Others...) {
+	for _, k := range o.about {
 		if o.culprit == nil {
 			o.culprit, cause = changedBy[k], k
 		}
@@ -207,12 +209,7 @@ func (c *config) declaredButRejected(others []key) string {
 	if len(others) != 1 || c.fleet.tables[others[0]] != nil {
 		return ""
 	}
-	var first string
-	for path, f := range c.active {
-		if f.next != nil && f.next.tables[others[0]] != nil && (first == "" || path < first) {
-			first = path
-		}
-	}
+	first := c.rejectedIn(others[0])
 	if first == "" {
 		return ""
 	}

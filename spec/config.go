@@ -134,6 +134,7 @@ func (c *config) settle() {
 		c.admit(nil, fallen)
 		c.admitSaved() // that may have freed a name
 	}
+	c.completeProblems()
 }
 
 func (c *config) admitSaved() {
