@@ -126,7 +126,10 @@ func claudeSpent(result gjson.Result) bill {
 	if spent := result.Get("model_usage_since_last_result"); spent.Exists() {
 		return claudeBill(spent)
 	}
-	return claudeBill(result.Get("modelUsage"))
+	if byModel := result.Get("modelUsage"); byModel.Exists() {
+		return claudeBill(byModel)
+	}
+	return bill{usd: result.Get("total_cost_usd").Float()}
 }
 
 func claudeBill(byModel gjson.Result) bill {
@@ -170,7 +173,7 @@ func claudeStream(r gjson.Result, t *tally, at time.Time) string {
 		for _, id := range r.Get("permission_denials.#.tool_use_id").Array() {
 			t.deny(id.Str, at)
 		}
-		if b := claudeSpent(r); len(b.tokens) > 0 {
+		if b := claudeSpent(r); len(b.tokens) > 0 || b.usd > 0 {
 			t.billed(r.Get("uuid").Str, b)
 		}
 	}

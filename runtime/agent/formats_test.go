@@ -92,6 +92,17 @@ func TestStreamAloneGivesClaudesFigures(t *testing.T) {
 	}
 }
 
+func TestAResultThatNamesNoModelStillGivesItsCost(t *testing.T) {
+	l := newLab(t)
+	appendTo(t, l.root+".stream", `{"type":"assistant","message":{"id":"m1","model":"big","usage":{"input_tokens":7}}}
+{"type":"result","subtype":"success","total_cost_usd":0.5}
+`)
+	l.Watch("a", Subject{Kind: "claude-code", Workdir: "/w", Root: l.root, Started: storyBegins, Stream: l.root + ".stream"})
+	if got := l.Finish("a"); got.CostUSD == nil || *got.CostUSD != 0.5 || got.Tokens["big"].Input != 7 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestClaudesBillIsVoidOnceACallFollowsIt(t *testing.T) {
 	tally := newTally(storyBegins)
 	read := claudeReader(tally)
