@@ -210,6 +210,39 @@ triggers = ["manual"]`)
 	wantArgv(t, recordedArgs(r, "seen"), "mended 2")
 }
 
+func TestARenderFailureIsNeverSilent(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Write("template.md", "sound")
+	const broken, absent = "prompt_template_file = \"~/template.md\"\n", "prompt_template = \"{{event.number}}\"\n"
+	const job = "triggers = [\"manual\"]\n"
+	cases := map[string]struct{ keys, reason, outcome string }{
+		"broken-job":  {broken + job, "grammar", "failed"},
+		"absent-job":  {absent + job, "unresolved", "skipped"},
+		"broken-once": {broken, "grammar", ""},
+		"absent-once": {absent, "unresolved", ""},
+	}
+	var config strings.Builder
+	for name, c := range cases {
+		fmt.Fprintf(&config, "[harness.%s]\nharness = \"command\"\nargv = [\"probe\", \"record=seen\", \"--\", \"{{prompt}}\"]\n%s", name, c.keys)
+	}
+	r.Start(config.String())
+	r.Write("template.md", "{{run.id")
+	for name, c := range cases {
+		_, reply := r.API(http.MethodPost, "/v1/harnesses/"+name+"/start", "")
+		if c.outcome != "" {
+			r.WaitRun(name, 1, c.outcome)
+		} else if !strings.Contains(reply, `"state":"failed"`) || !strings.Contains(reply, "{{") {
+			t.Errorf("%s: the start gave %s", name, reply)
+		}
+		counter := fmt.Sprintf(`harness_template_render_failures_total{harness=%q,reason=%q}`, name, c.reason)
+		r.Eventually(counter, func() bool { return r.Metric(counter) == "1" })
+	}
+	if r.Exists("seen") {
+		t.Error("a process was started")
+	}
+}
+
 func TestTemplatesFilledByEvents(t *testing.T) {
 	t.Parallel()
 	f := newForge(t, "gitea")
