@@ -58,6 +58,7 @@ func TestSyntaxErrorsComeWithAFix(t *testing.T) {
 		`harness = “command”`:       "use straight quotes",
 		`workdir = "C:\Users"`:      "double the backslash",
 		`harness = command`:         ":2:11: harness \"a\": expected value but found \"command\" instead; text and durations need quotes",
+		`enabled = True`:            "true or false, in lower case",
 		`timeout = 5m`:              "durations need quotes",
 		"```":                       "remove the Markdown fence",
 		"a = 1\rb = 2":              "lone carriage return",
@@ -66,7 +67,7 @@ func TestSyntaxErrorsComeWithAFix(t *testing.T) {
 		`argv = ["a" "b"]`:          "missing comma",
 		`harness: "command"`:        "key = value",
 		"a = 1\na = 2":              ":3:",
-		"[harness.b]\n[harness.a]":  "remove or rename one of the two",
+		"[harness.b]\n[harness.a]":  "defined; remove or rename one of the two",
 		"description = \"caf\xe9\"": "save the file as UTF-8",
 	} {
 		if _, p := Parse("f", []byte("[harness.a]\n"+line+"\n")); p == nil || !strings.Contains(p.Error(), want) {

@@ -12,7 +12,7 @@ import (
 // syntaxProblem adds the table's name and a likely fix to the parser's complaint.
 func (e excerpt) syntaxProblem(err toml.ParseError) *schema.Problem {
 	offset := min(max(err.Position.Start, 0), len(e.text))
-	message := err.Message + "; " + syntaxFix(err.Message, lineAround(e.text, offset))
+	message := strings.TrimSuffix(err.Message, ".") + "; " + syntaxFix(err.Message, lineAround(e.text, offset))
 	var within key
 	_ = outline.Walk(e.text, func(path []string, at int) {
 		if k, whole := keyOf(path); whole && at <= offset {
@@ -53,6 +53,8 @@ func syntaxFix(message, line string) string {
 		return "the line has an invisible character, such as a no-break space; type it again"
 	case said("unexpected EOF"), said("array terminator"), said("table terminator"):
 		return "look for a missing comma, bracket or quote before this point"
+	case said(`found "True"`), said(`found "TRUE"`), said(`found "False"`), said(`found "FALSE"`), said(`found "yes"`):
+		return "write true or false, in lower case"
 	case said("expected value"), said("top-level item to end"), said("nvalid float"), said("nvalid integer"):
 		return `text and durations need quotes, as in key = "text"`
 	case said("table name"):

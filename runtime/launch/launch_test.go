@@ -217,6 +217,10 @@ func TestFindingTheExecutable(t *testing.T) {
 		_, err := prepare("/bin/sh", "", "workdir", workdir)
 		fails(t, err, "workdir "+dir+"/"+workdir, want)
 	}
+	for _, c := range [][3]string{{"$HOME/tool", "", "."}, {"sh", "/x:$PATH", "."}, {"/bin/sh", "", "$HOME"}} {
+		_, err := prepare(c[0], c[1], "workdir", c[2])
+		fails(t, err, "no variable is expanded")
+	}
 }
 
 func TestExplainKeepsTheCause(t *testing.T) {

@@ -27,7 +27,7 @@ func (r *Request) prepare() (*Command, error) {
 	}
 	// Exec would report a missing directory as a missing executable.
 	if _, err := os.Stat(c.Dir + "/."); err != nil {
-		return nil, fmt.Errorf("workdir %s: %w; create the directory, or correct workdir", c.Dir, withoutPath(err))
+		return nil, fmt.Errorf("workdir %s: %w; %s", c.Dir, withoutPath(err), pathFix(c.Dir, "create the directory, or correct workdir"))
 	}
 	if c.Path, err = LookPath(c.Argv[0], c.Dir, c.Env); err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func LookPath(name, dir string, env []string) (string, error) {
 		_, err := exec.LookPath(name)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			return "", fmt.Errorf("executable %s not found; correct the path (a relative one starts at workdir)", name)
+			return "", fmt.Errorf("executable %s not found; %s", name, pathFix(name, "correct the path (a relative one starts at workdir)"))
 		case err != nil:
 			return "", fmt.Errorf("%s is not executable: %w; it must be a file with execute permission (chmod +x)", name, withoutPath(errors.Unwrap(err)))
 		}
@@ -86,10 +86,21 @@ func LookPath(name, dir string, env []string) (string, error) {
 		}
 	}
 	fix := "install it, give its full path, or set PATH in env"
+	if strings.Contains(search, "$") {
+		fix = "no variable is expanded in env or an env file, so write PATH out in full"
+	}
 	if strings.ContainsAny(name, " \t") {
 		fix = "no shell splits it, so give the program and each argument an element of its own"
 	}
 	return "", fmt.Errorf("executable %q not found in PATH (%s); %s", name, search, fix)
+}
+
+// pathFix is the advice for a path that leads nowhere, which a shell habit may explain.
+func pathFix(path, otherwise string) string {
+	if strings.Contains(path, "$") {
+		return "no variable is expanded in a path, so write it out, with ~ for your home"
+	}
+	return otherwise
 }
 
 // Explain adds the harness's name and the likely fix to an error from exec.

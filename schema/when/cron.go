@@ -39,6 +39,8 @@ func ParseSchedule(text string) (*Schedule, error) {
 		if s.spec, err = parseSpec(strings.ToLower(words[0])); err != nil {
 			err = fmt.Errorf("unknown descriptor %q; use @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION", words[0])
 		}
+	case len(words) == 1:
+		err = fmt.Errorf(`%.40q is no schedule; write five fields, as in "30 6 * * mon-fri", or @hourly, @daily, @weekly or @every DURATION`, words[0])
 	case len(words) == len(cronFields):
 		s.spec, err = parseFields(words)
 	default:

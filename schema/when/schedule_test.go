@@ -68,6 +68,7 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 		"0 0 L * *":                  "day of month",
 		"0 0 * * 8":                  "weekday",
 		"0 0 0 * * *":                "found 6 fields",
+		"daily":                      "@daily",
 		"@reboot":                    "unknown descriptor",
 		"@every":                     "not a duration",
 		"@every 0s":                  "1s or more",
