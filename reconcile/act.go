@@ -17,7 +17,9 @@ func (c *Controller) apply(t *turn, u *unit, result plan.Result) {
 			ch.then(func() { c.start(u, def, *a.Process, a.Reason) })
 		case plan.Terminate:
 			c.log.Info("stopping", append(keys(a.Process), "reason", a.Reason)...)
-			c.terminate(a.Process)
+			if c.terminate(a.Process); a.Reason == status.ReasonUnhealthy {
+				c.opts.Logs.Note(c.outputOf(a.Process), "stopping: it "+result.Verdict.Message)
+			}
 		case plan.Kill:
 			c.log.Info("killing", append(keys(a.Process), "reason", a.Reason, "level", "warn")...)
 			c.procs.Kill(a.Process.Token)

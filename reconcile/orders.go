@@ -27,6 +27,9 @@ func named(s *spec.Snapshot, name string) (*spec.Harness, error) {
 
 func notFound(s *spec.Snapshot, name string) error {
 	advice := schema.Suggest(name, slices.Sorted(maps.Keys(s.Harnesses)), "`harness list` shows those there are")
+	if len(s.Errors) > 0 {
+		return Refuse(ErrNotFound, "no harness is named %q (a config file was rejected: see `harness check`); %s", name, advice)
+	}
 	return Refuse(ErrNotFound, "no harness is named %q; %s", name, advice)
 }
 
@@ -56,6 +59,9 @@ func (c *Controller) isJob(name string) bool {
 // Start runs a harness whatever its enabled key says; on a job it is Trigger.
 // For anyHour, or an hour if that is 0, it outranks operating hours too.
 func (c *Controller) Start(name string, anyHour time.Duration) error {
+	if def := c.Snapshot().Harnesses[name]; def != nil && anyHour > 0 && (def.IsOneShot() || def.Hours == nil) {
+		return Refuse(ErrConflict, "--for does nothing on %q: it runs a resident outside its operating_hours", name)
+	}
 	if c.isJob(name) {
 		_, err := c.Trigger(name, nil)
 		return err

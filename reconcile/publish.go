@@ -1,7 +1,10 @@
 package reconcile
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -78,6 +81,9 @@ func (c *Controller) publish(u *unit) {
 func (c *Controller) conditions(u *unit, h *status.Harness) []status.Condition {
 	current := status.Condition{Type: status.UpToDate}
 	switch {
+	case u.def != nil && u.def.Waiting && missing(u.def.File):
+		current.Reason = status.ReasonWaitingForUp
+		current.Message = fmt.Sprintf("its file has gone, and is waiting to come back; `harness down %s` forgets the project", u.def.Project)
 	case u.def != nil && u.def.Waiting:
 		current.Reason, current.Message = status.ReasonWaitingForUp, "a change that git brought is waiting for `harness up`"
 	case h.ObservedGeneration != h.Generation && h.State != status.Stopping:
@@ -92,6 +98,11 @@ func (c *Controller) conditions(u *unit, h *status.Harness) []status.Condition {
 		conditions = append(conditions, modelCondition(model))
 	}
 	return conditions
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func modelCondition(m *plan.Model) status.Condition {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"time"
 
 	"harness/status"
@@ -25,6 +26,10 @@ type Health struct {
 // Report is the result of one probe; Error is "" if it passed.
 type Report struct {
 	Error string
+}
+
+func describeUnhealthy(h Health) string {
+	return joined(fmt.Sprintf("failed its health check (%d in a row)", h.Failures), h.Error)
 }
 
 func (p *pass) checkHealth(proc *Process) {

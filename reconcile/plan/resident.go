@@ -68,7 +68,7 @@ func (p *pass) settledVerdict() *Verdict {
 	v := &Verdict{State: p.Settled, Ready: p.Settled == status.Completed, Reason: status.ReasonExited, Message: describeExit(p.LastExit)}
 	if p.Settled == status.Failed && p.Def.Restart != schema.RestartNo && p.Backoff.Attempts == p.Def.MaxRestarts {
 		v.Reason, v.Message = status.ReasonMaxRestarts, fmt.Sprintf("%s; gave up after %d restarts", v.Message, p.Backoff.Attempts)
-	} else if p.LastExit != nil && p.LastExit.Error != "" {
+	} else if e := p.LastExit; e != nil && e.Code == nil && e.Signal == "" {
 		v.Reason = status.ReasonSpawnFailed
 	}
 	return v
@@ -137,6 +137,8 @@ func (p *pass) planRunning(proc *Process, stay *Verdict) {
 
 func (p *pass) runningVerdict(proc *Process) Verdict {
 	switch {
+	case proc.Stop != nil && proc.Stop.Reason == status.ReasonUnhealthy:
+		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: describeUnhealthy(proc.Health)}
 	case proc.Stop != nil:
 		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: words(proc.Stop.Reason)}
 	case p.Backoff.flapping() && !p.reached(proc.Began+quickExit):
@@ -176,6 +178,11 @@ func (p *pass) planStart() {
 func (p *pass) residentExited(proc Process) {
 	p.LastExit = &proc.Exit.Exit
 	unhealthy := proc.Stop != nil && proc.Stop.Reason == status.ReasonUnhealthy
+	if unhealthy {
+		exit := proc.Exit.Exit
+		exit.Error = describeUnhealthy(proc.Health)
+		p.LastExit = &exit
+	}
 	if p.Def == nil || p.Def.IsJob() {
 		return
 	}

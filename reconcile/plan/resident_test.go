@@ -203,5 +203,7 @@ func TestHealth(t *testing.T) {
 	report("refused")
 	s.wantState(status.Stopping, status.ReasonUnhealthy)
 	s.exit(0)
-	s.wantCount(Start, 2)
+	if s.wantCount(Start, 2); s.o.LastExit.Error != "failed its health check (2 in a row): refused" {
+		t.Fatalf("its last exit is %+v", s.o.LastExit)
+	}
 }

@@ -22,9 +22,10 @@ const (
 	// An entry is this header, and then the bytes of an event file.
 	headerFormat = "v1 %s %d %s %d\n"
 
-	// The journal is emptied after a lull, and at the latest at maxAge.
-	lull   = 5 * time.Millisecond
-	maxAge = 2 * time.Second
+	// The journal is emptied after a lull, a longer one in a burst, and at the latest at maxAge.
+	lull      = 5 * time.Millisecond
+	burstLull = 100 * time.Millisecond
+	maxAge    = 2 * time.Second
 	// retryAfter follows a failure to empty it.
 	retryAfter = time.Second
 	// trickle is the number of entries from which they count as a burst.
@@ -118,7 +119,15 @@ func (s *Spool) Settle(committed bool) {
 		_ = h.file.Truncate(h.size) // only so that refused events do not linger
 	}
 	s.batch, s.batched, s.writing = nil, nil, false
-	s.timer.Reset(min(lull, maxAge-time.Since(h.since)))
+	s.armLocked()
+}
+
+func (s *Spool) armLocked() {
+	wait := lull
+	if len(s.byRun) >= trickle {
+		wait = burstLull
+	}
+	s.timer.Reset(min(wait, maxAge-time.Since(s.active.since)))
 }
 
 // Place makes sure that a run's event file exists, if the journal has its event.
@@ -186,7 +195,7 @@ func (s *Spool) empty() {
 		delete(s.byRun, e.run)
 	}
 	if h.size, h.entries = 0, nil; len(s.active.entries) > 0 {
-		s.timer.Reset(lull)
+		s.armLocked()
 	}
 }
 
@@ -198,12 +207,13 @@ func (s *Spool) persist(entries []*entry) error {
 		}
 		paths[i] = s.path(e.run)
 	}
-	return syncFiles(paths)
-}
-
-// syncFiles makes files durable, passing over those that have been pruned.
-func syncFiles(paths []string) error {
+	if len(paths) >= trickle {
+		if err := syncFileSystem(s.dir.Jobs()); !errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+	}
 	for _, path := range paths {
+		// One that is missing has been pruned.
 		if err := status.Sync(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -65,7 +65,7 @@ func (s *Server) order(r *http.Request, o api.Order) (*status.Harness, error) {
 	case api.Resume:
 		err, o.NoWait = c.Resume(name), true
 	default:
-		err = noRoute(nil, r)
+		err = noRoute(r)
 	}
 	if err == nil && !o.NoWait {
 		err = s.settle(r, name)

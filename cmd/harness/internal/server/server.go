@@ -73,15 +73,23 @@ func (s *Server) Handler() http.Handler {
 		"POST /v1/scratchpads":               accept(s.addScratchpad),
 		"GET /v1/profiles":                   answer(s.profiles),
 		"POST /v1/profiles/{name}/use":       answer(s.useProfile),
-		"/":                                  noRoute,
 	} {
 		mux.Handle(pattern, h)
 	}
 	mux.Handle("GET /metrics", s.Metrics)
+	mux.Handle("/", handler(func(w http.ResponseWriter, r *http.Request) error {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
+			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+				w.Header().Set("Allow", method)
+				return reply(w, http.StatusMethodNotAllowed, api.Error{Code: api.CodeBadRequest, Message: "this route takes " + method})
+			}
+		}
+		return noRoute(r)
+	}))
 	return http.MaxBytesHandler(mux, maxBody)
 }
 
-func noRoute(_ http.ResponseWriter, r *http.Request) error {
+func noRoute(r *http.Request) error {
 	return reconcile.Refuse(reconcile.ErrNotFound, "there is no route %s %s", r.Method, r.URL.EscapedPath())
 }
 
