@@ -65,6 +65,9 @@ with what was last in force. It fails if a file would be rejected.`,
 }
 
 func (a *app) diff(ctx context.Context, overlay *spec.Overlay) (api.Diff, error) {
+	if err := a.sameConfig(ctx); err != nil {
+		return api.Diff{}, err
+	}
 	var request api.Overlay
 	if overlay != nil {
 		request = api.Overlay(*overlay)

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
+	"harness/spec"
 	"harness/status"
 )
 
@@ -33,6 +37,9 @@ with --wait also if a resident cannot start or the time runs out.`,
 				}
 				request.Timeout = timeout.String()
 			}
+			if err := a.sameConfig(cmd.Context()); err != nil {
+				return err
+			}
 			r, err := a.client.Reload(cmd.Context(), request)
 			if err != nil {
 				return err
@@ -48,6 +55,19 @@ with --wait also if a resident cannot start or the time runs out.`,
 	cmd.Flags().BoolVar(&wait, "wait", false, "return once every resident has started or stopped as the config says")
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "give up waiting after this `DURATION`")
 	return cmd
+}
+
+// sameConfig refuses a config that was asked for by name and that the running
+// daemon does not read, since its answer would be about another file.
+func (a *app) sameConfig(ctx context.Context) error {
+	if a.configFlag == "" && os.Getenv("HARNESS_CONFIG") == "" {
+		return nil
+	}
+	if d, err := a.client.Daemon(ctx); err == nil && !spec.SameFile(d.Config, a.places.Config) {
+		return fmt.Errorf("the daemon reads %s, not %s; leave out --config and HARNESS_CONFIG, or stop the daemon and start it on that file",
+			a.places.Short(d.Config), a.places.Short(a.places.Config))
+	}
+	return nil
 }
 
 func (a *app) printReloaded(r api.Reloaded, ok bool) {
