@@ -102,10 +102,11 @@ func wantNoControls(t *testing.T, args []string, out string) {
 func TestEventsAndWatchFollowChangesAcrossARestart(t *testing.T) {
 	r := startQueue(t, gatedJob)
 	events := printingTo(t, r, "events", "events")
-	printingTo(t, r, "json", "events", "job", "--json")
+	printingTo(t, r, "json", "events", "job", "nope", "--json")
 	printingTo(t, r, "watch", "list", "--watch")
 	r.WaitFile("events.err", "Following")
 	r.WaitFile("json.err", "Following")
+	r.WaitFile("json.err", `warning: no harness is named "nope"`)
 	r.WaitFile("watch", "idle")
 
 	fireJob(t, r, 1, "")

@@ -214,7 +214,9 @@ func TestQueuePauseHoldsFiringsAcrossARestart(t *testing.T) {
 	openGates(r, 1, 2)
 	r.OK("pause", "job")
 	fireJob(t, r, 1, "")
-	fireJob(t, r, 2, "")
+	if res := r.Run("trigger", "job"); res.Stderr != "run 2 is waiting: paused\n" {
+		t.Errorf("trigger of a paused job: %v", res)
+	}
 	r.Stop()
 	r.Start("")
 	r.OK("reload")
@@ -353,7 +355,7 @@ func TestTriggerWaitEndsWhenTheDaemonStops(t *testing.T) {
 	running := waitInBackground(t, r, "running")
 	r.WaitFile("running", "begun")
 	queued := waitInBackground(t, r, "queued")
-	r.WaitRun("job", 2, "queued")
+	r.WaitFile("queued", "run 2 is waiting: run 1 is in flight")
 	r.Stop()
 	if out, code := running(); code != 1 || !strings.Contains(out, "run 1 interrupted") {
 		t.Errorf("the run in flight: exit %d\n%s", code, out)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/status"
 )
@@ -26,6 +27,9 @@ The feed has no history, and misses what happens during a daemon restart.
 		RunE: func(cmd *cobra.Command, names []string) error {
 			for i, name := range names {
 				names[i] = a.resolve(cmd.Context(), name)
+				if _, err := a.client.Describe(cmd.Context(), names[i]); api.HasCode(err, api.CodeNotFound) {
+					a.errs.Printf("%v %v\n", text.Warn.Of("warning:"), err)
+				}
 			}
 			notice := "Following changes; Ctrl-C ends it."
 			said := map[string]string{}
@@ -57,7 +61,7 @@ func isNews(c status.Change, said map[string]string) bool {
 	if c.Status == nil || c.Run != nil {
 		return true
 	}
-	gist := "job: " + c.Status.Note
+	gist := c.Status.Note
 	if !c.Status.Job {
 		gist = string(c.Status.State) + aside(c.Status)
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +18,7 @@ var groups = []struct {
 	{"See what is going on:", []string{"list", "describe", "logs", "attach", "runs", "usage", "triggers", "events", "dashboard"}},
 	{"Steer it:", []string{"start", "stop", "restart", "trigger", "retry", "pause", "resume", "run", "rm"}},
 	{"Configure it:", []string{"check", "diff", "render", "reload", "config", "up", "down", "profiles", "use-profile", "package"}},
-	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version", "help"}},
+	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version"}},
 }
 
 // arrange adds the commands to root, in their groups.
@@ -27,9 +26,6 @@ func arrange(root *cobra.Command, built map[string]*cobra.Command) {
 	cobra.EnableCommandSorting = false
 	for _, group := range groups {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
-		if slices.Contains(group.names, "help") {
-			root.SetHelpCommandGroupID(group.title)
-		}
 		for _, name := range group.names {
 			if cmd := built[name]; cmd != nil {
 				cmd.GroupID = group.title
@@ -40,6 +36,24 @@ func arrange(root *cobra.Command, built map[string]*cobra.Command) {
 	}
 	for _, cmd := range built {
 		root.AddCommand(cmd)
+	}
+}
+
+// helpCommand stands in for cobra's, which answers a word that it does not know with success.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	return &cobra.Command{
+		Use:     "help [COMMAND]",
+		Short:   "Show a command's help",
+		Example: "  harness help daemon restart",
+		GroupID: groups[len(groups)-1].title,
+		RunE: func(_ *cobra.Command, args []string) error {
+			cmd, rest, err := root.Find(args)
+			if err = cmp.Or(err, noSuchCommand(cmd, rest)); err != nil {
+				return err
+			}
+			cmd.InitDefaultHelpFlag()
+			return cmd.Help()
+		},
 	}
 }
 

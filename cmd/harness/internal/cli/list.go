@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -31,7 +32,12 @@ A column that is empty is left out, as are the less important ones on a narrow t
 		Example: `  harness list
   harness list --watch
   harness list --json | jq -r '.[] | select(.state == "failed") | .name'`,
-		Args: needs(),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("this shows every harness; for one, run `harness describe %s`", args[0])
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if watch {
 				return a.watchList(cmd.Context())

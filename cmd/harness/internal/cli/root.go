@@ -144,6 +144,7 @@ With no command, harness opens the dashboard.`,
 	arrange(root, built)
 	a.fitHelp(root)
 	a.prepare(root)
+	root.SetHelpCommand(helpCommand(root))
 	return root
 }
 

@@ -18,7 +18,7 @@ import (
 func init() { register(runsCommand) }
 
 func runsCommand(a *app) *cobra.Command {
-	var limit uint32
+	var limit int
 	cmd := &cobra.Command{
 		Use:        "runs [NAME]",
 		SuggestFor: []string{"history", "jobs"},
@@ -31,7 +31,10 @@ func runsCommand(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			const screenful = 20
-			name, ask := a.optionalName(cmd.Context(), args), int(limit)
+			if limit < 0 {
+				return usagef("--limit takes a count, or 0 for all")
+			}
+			name, ask := a.optionalName(cmd.Context(), args), limit
 			short := !a.json && !cmd.Flags().Changed("limit")
 			if short {
 				ask = screenful + 1
@@ -57,7 +60,7 @@ func runsCommand(a *app) *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().Uint32VarP(&limit, "limit", "n", 0, "show at most `N` runs, or all for 0 (default 20, and all with --json)")
+	cmd.Flags().IntVarP(&limit, "limit", "n", 0, "show at most `N` runs, or all for 0 (default 20, and all with --json)")
 	return cmd
 }
 
@@ -99,12 +102,8 @@ func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
 				tokens = text.Tokens(u.Tokens.Total())
 			}
 		}
-		when := r.StartedAt
-		if when.IsZero() {
-			when = r.QueuedAt
-		}
 		t.Row(plain(name), count(int(r.RunID)), text.Outcome(r.Outcome), plain(cmp.Or(r.Source, string(r.Trigger))),
-			plain(text.Clock(when, now)), plain(text.Took(r, now)),
+			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(text.Took(r, now)),
 			plain(calls), plain(tools), plain(tokens), plain(cost), plain(text.RunNote(r)))
 	}
 	return t

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/text"
 	"harness/status"
 	"harness/status/store"
 )
@@ -61,8 +63,10 @@ timed out and 75 if it was skipped. Ctrl-C ends the wait, not the run.`,
 			case err != nil:
 				return err
 			case wait:
+				a.sayWhyQueued(ctx, run)
 				return a.awaitRun(ctx, run)
 			}
+			defer a.sayWhyQueued(ctx, run)
 			return a.show(run, func() { printRun(a.out, &run) })
 		},
 	}
@@ -87,6 +91,23 @@ func openEvent(path string) (io.Reader, error) {
 		return nil, fmt.Errorf("--event: %w", err)
 	}
 	return io.MultiReader(bytes.NewReader(first), f), nil
+}
+
+// sayWhyQueued tells what keeps a new run from starting, if anything does.
+func (a *app) sayWhyQueued(ctx context.Context, run status.Record) {
+	d, err := a.client.Describe(ctx, run.Harness)
+	if err != nil || !slices.ContainsFunc(d.Runs, func(r status.Record) bool { return r.RunID == run.RunID && r.Outcome == status.RunQueued }) {
+		return
+	}
+	// A run by hand does not wait for operating hours.
+	held := slices.ContainsFunc(d.Conditions, func(c status.Condition) bool {
+		return c.Type == status.Ready && c.Reason != status.ReasonOffHours && (!c.Status || c.Reason == status.ReasonMaxParallel)
+	})
+	if held {
+		a.errs.Printf("run %d is waiting: %v\n", run.RunID, text.Note(&d.Harness))
+	} else if len(d.InFlight) > 0 && !slices.Contains(d.InFlight, run.RunID) {
+		a.errs.Printf("run %d is waiting: run %d is in flight\n", run.RunID, d.InFlight[0])
+	}
 }
 
 func (a *app) awaitRun(ctx context.Context, run status.Record) error {
@@ -151,6 +172,9 @@ func retryCommand(a *app) *cobra.Command {
 			runs, err := a.client.Retry(cmd.Context(), a.resolve(cmd.Context(), args[0]), retry)
 			if err != nil {
 				return err
+			}
+			if len(runs) > 0 {
+				defer a.sayWhyQueued(cmd.Context(), runs[len(runs)-1])
 			}
 			return a.show(orEmpty(runs), func() {
 				for i := range runs {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"os"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/version"
 	"harness/schema"
+	"harness/schema/event"
 	"harness/spec"
 	"harness/status"
 )
@@ -66,8 +66,8 @@ func Examine(ctx context.Context, p places.Places, client *api.Client) []Row {
 	}{
 		{"config", e.checkConfig},
 		{"daemon", e.checkDaemon},
-		{"harnesses", e.checkHarnesses},
 		{"executables", e.checkExecutables},
+		{"harnesses", e.checkHarnesses},
 		{"fence", e.checkFence},
 		{"secrets", e.checkSecrets},
 		{"listeners", e.checkListeners},
@@ -172,9 +172,16 @@ func (e *exam) checkDaemon() string {
 }
 
 func (e *exam) checkHarnesses() string {
+	explained := map[string]bool{}
+	for _, row := range e.rows {
+		explained[row.Harness] = row.Status == Fail
+	}
+	failing := 0
 	for _, h := range e.harnesses {
 		logs := "See `harness logs " + h.Name + "`"
 		switch {
+		case explained[h.Name]:
+			failing++
 		case h.State == status.Failed || h.State == status.Flapping:
 			e.add(Fail, h.Name, fmt.Sprintf("%s is %s: %s", h.Name, h.State, text.Beside(h.Name, h.Note)), logs+", mend the cause, then `harness restart "+h.Name+"`.")
 		case h.Job && h.ConsecutiveFailures > 0:
@@ -198,6 +205,9 @@ func (e *exam) checkHarnesses() string {
 				e.add(level, h.Name, h.Name+": "+cmp.Or(c.Message, string(c.Reason)), fix)
 			}
 		}
+	}
+	if failing > 0 {
+		return ""
 	}
 	return some(len(e.harnesses), "harness", ", none failing")
 }
@@ -232,12 +242,12 @@ func (e *exam) checkListeners() string {
 // exposed reports whether a listener takes plain HTTP from other machines.
 func exposed(address string) bool {
 	u, err := url.Parse(address)
-	return err == nil && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback()
+	return err == nil && u.Scheme == "http" && !schema.IsLoopback(u.Hostname())
 }
 
 func (e *exam) checkCleartext(address string) {
 	for _, w := range byName(e.config.Webhooks) {
-		if w.Enabled && (w.Verify == "bearer" || w.Verify == "gitlab" && !strings.HasPrefix(w.Key, "whsec_")) {
+		if w.Enabled && (w.Verify == event.Bearer || w.Verify == event.GitLab && !w.Verify.IsStandard(w.Key)) {
 			e.add(Warn, "", fmt.Sprintf("webhook.%s is sent its secret itself, and %s has no TLS", w.Name, address),
 				"Set webhook_tls_cert_file and webhook_tls_key_file, or listen on loopback behind a proxy.")
 		}

@@ -39,11 +39,11 @@ func (e *exam) checkExecutables() string {
 			found[path] = true
 			return
 		}
-		fix := "Install it, or correct its name."
+		problem, fix := splitAdvice(err)
 		if here, err := launch.LookPath(program, dir, os.Environ()); err == nil {
 			fix = "This shell finds it in " + e.places.Short(filepath.Dir(here)) + ". Add that to PATH in env, or stop the daemon and start it, or install its service, from this shell."
 		}
-		e.add(Fail, harness, owner+": "+err.Error(), fix)
+		e.add(Fail, harness, owner+": "+problem, fix)
 	}
 	for _, h := range e.declared() {
 		if _, err := os.Stat(h.Workdir); err != nil && filepath.Dir(h.Workdir) != e.places.State.Work() {
@@ -73,6 +73,16 @@ func (e *exam) checkExecutables() string {
 		look("", "notify."+n.Name, n.Argv[0], n.Dir, env)
 	}
 	return some(len(found), "program", " found with "+whose+" PATH")
+}
+
+// splitAdvice parts an error of the form "cause; likely fix".
+func splitAdvice(err error) (problem, fix string) {
+	message := err.Error()
+	i := strings.LastIndex(message, "; ")
+	if i < 0 || i+2 == len(message) {
+		return message, "Install it, or correct its name."
+	}
+	return message[:i], strings.ToUpper(message[i+2:i+3]) + message[i+3:] + "."
 }
 
 func program(h *spec.Harness) string {

@@ -107,7 +107,7 @@ func TestWords(t *testing.T) {
 		{Cost(new(12.5)), "$12.50"},
 		{Tokens(0), "0"},
 		{Tokens(12345), "12.3k"},
-		{Literal(map[string]any{"n": 1e9, "list": []any{"a\n", true}}), `{list = ["a\n", true], n = 1000000000}`},
+		{Literal(map[string]any{"meta.n": 1e9, "list": []any{"a\x1b", 2.0, 0.5}}), `{ list = ["a\u001b", 2, 0.5], "meta.n" = 1000000000 }`},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

@@ -2,14 +2,13 @@ package text
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"harness/spec/edit"
 	"harness/status"
 )
 
@@ -153,26 +152,33 @@ func RunNote(r *status.Record) string {
 	return strings.Join(parts, ", ")
 }
 
-// Literal gives a value that JSON decoded on one line, in the manner of TOML.
+// Literal gives a value that JSON decoded as one line of TOML.
 func Literal(value any) string {
-	var items []string
-	switch v := value.(type) {
-	case nil:
+	if value == nil {
 		return "not set"
-	case string:
-		return strconv.Quote(v)
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64)
-	case []any:
-		for _, item := range v {
-			items = append(items, Literal(item))
-		}
-		return "[" + strings.Join(items, ", ") + "]"
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			items = append(items, key+" = "+Literal(v[key]))
-		}
-		return "{" + strings.Join(items, ", ") + "}"
 	}
-	return fmt.Sprint(value)
+	return edit.Format(integers(value))
+}
+
+// integers gives back the type that JSON took from whole numbers.
+func integers(value any) any {
+	switch v := value.(type) {
+	case float64:
+		if v == float64(int64(v)) {
+			return int64(v)
+		}
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			list[i] = integers(item)
+		}
+		return list
+	case map[string]any:
+		table := make(map[string]any, len(v))
+		for key, item := range v {
+			table[key] = integers(item)
+		}
+		return table
+	}
+	return value
 }
