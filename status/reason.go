@@ -1,8 +1,13 @@
 package status
 
+import "strings"
+
 // Reason is a fixed word that says why. The plan, the log, a condition and a
 // run record use the same ones.
 type Reason string
+
+// Words gives the reason for a sentence.
+func (r Reason) Words() string { return strings.ReplaceAll(string(r), "_", " ") }
 
 // Why a harness is or is not running.
 const (
@@ -30,7 +35,6 @@ const (
 
 // Why a firing waits, is skipped or ends early.
 const (
-	ReasonWindow        Reason = "window_due"
 	ReasonLate          Reason = "noticed_late"
 	ReasonQueued        Reason = "next_in_queue"
 	ReasonOverlap       Reason = "overlap"

@@ -128,7 +128,7 @@ func (p *pass) conclude(r *status.Record) {
 			p.alert(schema.AlertTimedOut, r, "was stopped at its timeout")
 		}
 	case status.RunInterrupted:
-		p.alert(schema.AlertInterrupted, r, "was interrupted: "+words(r.Reason))
+		p.alert(schema.AlertInterrupted, r, "was interrupted: "+r.Reason.Words())
 	case status.RunBudgetExceeded:
 		p.alert(schema.AlertBudget, r, "was stopped: "+r.Error)
 	default:

@@ -140,7 +140,7 @@ func (p *pass) runningVerdict(proc *Process) Verdict {
 	case proc.Stop != nil && proc.Stop.Reason == status.ReasonUnhealthy:
 		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: describeUnhealthy(proc.Health)}
 	case proc.Stop != nil:
-		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: words(proc.Stop.Reason)}
+		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: proc.Stop.Reason.Words()}
 	case p.Backoff.flapping() && !p.reached(proc.Began+quickExit):
 		return Verdict{State: status.Flapping, Reason: status.ReasonFlapping, Message: describeExit(p.LastExit) + "; trying again now"}
 	case proc.PID == 0:
@@ -240,8 +240,6 @@ func describeExit(e *status.Exit) string {
 	}
 	return fmt.Sprintf("exited with code %d", *e.Code)
 }
-
-func words(r status.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }
 
 func joined(what, detail string) string {
 	if detail == "" {

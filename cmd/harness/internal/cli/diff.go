@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -91,6 +90,6 @@ func (a *app) printDiff(d api.Diff) {
 	}
 	for _, action := range d.Actions {
 		a.out.Printf("would %s %v %v\n", action.Action, text.Bold.Of(action.Harness),
-			text.Dim.Of("("+strings.ReplaceAll(string(action.Reason), "_", " ")+")"))
+			text.Dim.Of("("+action.Reason.Words()+")"))
 	}
 }

@@ -127,7 +127,7 @@ func (d *detail) historyRows(now time.Time) *text.Window {
 	history := slices.Clone(d.about.History)
 	slices.Reverse(history)
 	for _, step := range history {
-		why := cmp.Or(step.Message, strings.ReplaceAll(string(step.Reason), "_", " "))
+		why := cmp.Or(step.Message, step.Reason.Words())
 		t.Add(text.Plain.Of(text.Clock(step.At, now)), state(&status.Harness{State: step.State}), text.Dim.Of(why))
 	}
 	return t
