@@ -43,7 +43,7 @@ func (g Git) run(ctx context.Context, dir string, args ...string) (string, error
 // namesRepository reports whether a variable would turn git to another checkout than -C names.
 func namesRepository(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return name == "GIT_DIR" || name == "GIT_WORK_TREE" || name == "GIT_INDEX_FILE" || name == "GIT_COMMON_DIR"
+	return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}, name)
 }
 
 // Create makes a worktree at path from the repository that holds workdir, at
