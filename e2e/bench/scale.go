@@ -1,10 +1,17 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func dropIns(l *lab, t *table) {
@@ -72,24 +79,44 @@ func scale(l *lab, t *table) {
 	}
 }
 
+const recordJobs = 100
+
+// makeRecords gives each job n finished records, by queueing runs while it is paused and then cancelling them.
+func (h *harness) makeRecords(n int) {
+	transport := &http.Transport{MaxIdleConnsPerHost: recordJobs, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", h.path("harness.sock"))
+	}}
+	defer transport.CloseIdleConnections()
+	client := &http.Client{Transport: transport, Timeout: patience}
+	var jobs errgroup.Group
+	for i := range recordJobs {
+		jobs.Go(func() error {
+			for _, verb := range slices.Concat([]string{"pause"}, slices.Repeat([]string{"trigger"}, n), []string{"stop"}) {
+				resp, err := client.Post(fmt.Sprintf("http://harness/v1/harnesses/j%d/%s", i, verb), "", nil)
+				if err = cmp.Or(err, h.ctx.Err()); err == nil {
+					err = expect(resp, "")
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	check(jobs.Wait())
+	if got := strings.Count(h.run(h.cli("runs", "j0", "--limit", "1000", "--json")...), `"outcome": "cancelled"`); got != n {
+		check(fmt.Errorf("a job has %d cancelled runs, and not %d", got, n))
+	}
+}
+
 // setUpAndTime builds times over 200 residents, 1,000 schedules, 10,000 records and a log of a tenth of a GiB.
 func setUpAndTime(l *lab, times int) []sized {
-	// Each delivery makes a record for each of these jobs; they are paused, and stopping them finishes the records.
-	const jobs = 100
-	h := &harness{lab: l, config: listenTable + l.sourceTable("all") + scheduleTables(1000*times)}
-	for i := range jobs {
-		h.config += jobTable(fmt.Sprint("j", i), "all", "true") + "keep_runs = 1000\n"
+	h := &harness{lab: l, config: scheduleTables(1000 * times)}
+	for i := range recordJobs {
+		h.config += fmt.Sprintf("[harness.j%d]\nharness = \"command\"\nargv = [\"true\"]\ntriggers = [\"manual\"]\nkeep_runs = 1000\n", i)
 	}
 	l.launch(h, l.residents(200*times))
-	listener := h.listener()
-	order := func(verb string) {
-		for i := range jobs {
-			l.run(h.cli(verb, fmt.Sprint("j", i))...)
-		}
-	}
-	order("pause")
-	listener.flood("all", 100*times)
-	order("stop")
+	h.makeRecords(100 * times)
 
 	log := must(os.OpenFile(h.log("r0"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
 	block := strings.Repeat(fmt.Sprintf(plainLine, 0, ""), 10_000)

@@ -57,10 +57,15 @@ func (h hooks) post(hook string, body []byte) error {
 	if err != nil {
 		return err
 	}
+	return expect(resp, h.accepted)
+}
+
+// expect reads a reply, which must be a success and hold text.
+func expect(resp *http.Response, text string) error {
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
-	if err == nil && (resp.StatusCode >= http.StatusMultipleChoices || !bytes.Contains(reply, []byte(h.accepted))) {
-		err = fmt.Errorf("%s answered %s: %.300s", req.URL, resp.Status, reply)
+	if err == nil && (resp.StatusCode >= http.StatusMultipleChoices || !bytes.Contains(reply, []byte(text))) {
+		err = fmt.Errorf("%s answered %s: %.300s", resp.Request.URL, resp.Status, reply)
 	}
 	return err
 }
