@@ -95,6 +95,9 @@ func (c *Controller) load() (map[*unit]*memo, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(memos) == 0 {
+		c.spool.Flush() // so that run ids go on above these too
+	}
 	for u, m := range memos {
 		c.removeRunFiles(u.name, m.Pruned)
 	}

@@ -45,10 +45,13 @@ func Open(dir status.Dir, accepted func(run Run, eventID string) bool) (*Spool, 
 func (s *Spool) read(h *half, accepted func(Run, string) bool) error {
 	r := bufio.NewReader(h.file)
 	for offset := int64(0); ; {
-		e, eventID := &entry{half: h}, ""
+		e, eventID, written := &entry{half: h}, "", 0
 		header, err := r.ReadSlice('\n')
 		if err == nil {
-			_, err = fmt.Sscanf(string(header), headerFormat, &e.run.Harness, &e.run.ID, &eventID, &e.size)
+			_, err = fmt.Sscanf(string(header), headerFormat, &written, &e.run.Harness, &e.run.ID, &eventID, &e.size)
+		}
+		if offset == 0 && written > version {
+			return fmt.Errorf("%s was %w", h.file.Name(), status.ErrNewer)
 		}
 		if err != nil || e.size < 0 || e.size > MaxEvent {
 			break

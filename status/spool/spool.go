@@ -20,7 +20,8 @@ const (
 	// MaxEvent is the size of the largest event that is worth copying twice.
 	MaxEvent = 256 << 10
 	// An entry is this header, and then the bytes of an event file.
-	headerFormat = "v1 %s %d %s %d\n"
+	headerFormat = "v%d %s %d %s %d\n"
+	version      = 1
 
 	// The journal is emptied after a lull, a longer one in a burst, and at the latest at maxAge.
 	lull      = 5 * time.Millisecond
@@ -77,7 +78,7 @@ func halfPath(dir status.Dir, i int) string {
 
 // Append adds an event to the batch that the next Sync writes.
 func (s *Spool) Append(run Run, eventID string, data []byte) {
-	s.batch = fmt.Appendf(s.batch, headerFormat, run.Harness, run.ID, eventID, len(data))
+	s.batch = fmt.Appendf(s.batch, headerFormat, version, run.Harness, run.ID, eventID, len(data))
 	s.batched = append(s.batched, &entry{run: run, offset: int64(len(s.batch)), size: int64(len(data))})
 	s.batch = append(s.batch, data...)
 }
@@ -192,7 +193,9 @@ func (s *Spool) empty() {
 		return
 	}
 	for _, e := range h.entries {
-		delete(s.byRun, e.run)
+		if s.byRun[e.run] == e {
+			delete(s.byRun, e.run)
+		}
 	}
 	if h.size, h.entries = 0, nil; len(s.active.entries) > 0 {
 		s.armLocked()

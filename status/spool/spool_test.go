@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"testing"
@@ -76,6 +77,16 @@ func TestACrashLosesNoCommittedEvent(t *testing.T) {
 		open(t, dir, "a", "b", "torn")
 		want(t, dir, "a", "b", "", "")
 	})
+}
+
+func TestANewerJournalIsRefusedUntouched(t *testing.T) {
+	dir := status.Dir(t.TempDir())
+	os.Mkdir(dir.Incoming(), 0o700)
+	os.WriteFile(halfPath(dir, 0), []byte("v2 whatever\n"), 0o600)
+	_, err := Open(dir, nil)
+	if left, _ := os.ReadFile(halfPath(dir, 0)); !errors.Is(err, status.ErrNewer) || len(left) == 0 {
+		t.Errorf("Open gives %v and leaves %q", err, left)
+	}
 }
 
 func TestAnEventWaitsInTheJournalUntilItsFileCanBeWritten(t *testing.T) {
