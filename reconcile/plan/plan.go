@@ -187,7 +187,7 @@ func (p *pass) wallAt(awake time.Duration) time.Time { return p.Wall.Add(awake -
 
 // noteEdit counts a new generation, and lets an edit retry at once.
 func (p *pass) noteEdit() {
-	if p.Digest == p.Memo.SeenDigest {
+	if p.Digest == p.SeenDigest {
 		return
 	}
 	if p.Def != nil {
