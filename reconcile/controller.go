@@ -170,7 +170,7 @@ func (c *Controller) finish() {
 		note()
 	}
 	if c.fatal == nil {
-		c.commit(c.newTurn())
+		_ = c.commit(c.newTurn()) // the keeper's notes cover a failure
 	}
 	c.observer.Close()
 	if c.draining {

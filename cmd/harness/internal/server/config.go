@@ -95,7 +95,7 @@ func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Di
 		}
 		name := strings.TrimPrefix(c.Table, "harness.")
 		masker := reconcile.Masker(slices.Concat(old.Secrets, next.Secrets), old.Harnesses[name], next.Harnesses[name])
-		change := api.TableChange{Table: c.Table, Change: string(c.Change), File: c.File, Waiting: c.Waiting}
+		change := api.TableChange{Table: c.Table, Change: c.Change, File: c.File, Waiting: c.Waiting}
 		for _, k := range c.Keys {
 			change.Keys = append(change.Keys, api.KeyChange{Key: k.Key, Old: masked(masker, k.Key, k.Old), New: masked(masker, k.Key, k.New)})
 		}
