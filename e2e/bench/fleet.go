@@ -12,7 +12,18 @@ const (
 	idleWindow = 10 * time.Second
 )
 
-type fleetFigures struct{ cold, add, list, crash, memory, threads, idle figure }
+type fleetFigures struct {
+	cold, add, list, crash, memory, threads, idle figure
+	starts                                        []figure
+}
+
+// launch starts a fleet, and counts that toward the figure for a cold start.
+func (f *fleetFigures) launch(l *lab, s supervisor) map[string]arrival {
+	started, cold := l.launch(s, l.residents(fleetSize))
+	f.starts = append(f.starts, cold)
+	f.cold = median(len(f.starts), func(i int) figure { return f.starts[i] })
+	return started
+}
 
 func fleet(l *lab, t *table) {
 	got := map[string]*fleetFigures{}
@@ -20,10 +31,9 @@ func fleet(l *lab, t *table) {
 	for _, name := range []string{ours, supervisord, pm2, tmux, ptyFloor} {
 		if got[name] = new(fleetFigures); available(name) {
 			names = append(names, name)
-			got[name].cold = median(3, func(int) (cold figure) {
-				l.about(name, func(l *lab) { _, cold = l.launch(l.supervisor(name), l.residents(fleetSize)) })
-				return cold
-			})
+			for range 2 {
+				l.about(name, func(l *lab) { got[name].launch(l, l.supervisor(name)) })
+			}
 		}
 	}
 	standingFleets(l, names, got, nil)
@@ -73,7 +83,7 @@ func standingFleets(l *lab, names []string, got map[string]*fleetFigures, standi
 }
 
 func measureFleet(l *lab, s supervisor, f *fleetFigures) {
-	started, _ := l.launch(s, l.residents(fleetSize))
+	started := f.launch(l, s)
 	l.rest(2 * time.Second)
 	if argv := s.list(); argv != nil {
 		f.memory, f.threads = memory(s.pids()), threads(s.pids())

@@ -20,13 +20,13 @@ const (
 )
 
 func outputRates(l *lab, t *table) {
-	plain := l.sample("plain", plainLine, 40e6, lastLine)
+	plain := l.sample("plain", plainLine, 25e6, lastLine)
 	ourPlain := l.rate(ours, plain)
 	t.add("Plain PTY output to a masked log", ourPlain, ptyFloor, l.rate(ptyFloor, plain), within(1/0.8))
 	t.add("Plain PTY output to a masked log", ourPlain, tmux, l.rate(tmux, plain), informs)
 
 	const colours = "Coloured PTY output to a stripped, masked log"
-	coloured := l.sample("coloured", colouredLine, 40e6, lastLine)
+	coloured := l.sample("coloured", colouredLine, 25e6, lastLine)
 	ourColoured := l.rate(ours, coloured)
 	t.add(colours, ourColoured, ptyFloor, l.rate(ptyFloor, coloured), within(1/0.8))
 	t.add(colours, ourColoured, tmux, l.rate(tmux, coloured), better(2))
