@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"harness/reconcile/notify"
 	"harness/reconcile/plan"
@@ -90,20 +89,9 @@ func (c *Controller) applySnapshot(s *spec.Snapshot) {
 	if s.Daemon != old.Daemon || !maps.Equal(s.Prices, old.Prices) {
 		c.markAll()
 	}
-	var changed []*unit
-	for name, def := range s.Harnesses {
-		if old.Harnesses[name] != def {
-			changed = append(changed, c.unit(name))
-		}
-	}
-	for name, u := range c.units {
-		if u.def != nil && s.Harnesses[name] == nil {
-			changed = append(changed, u)
-		}
-	}
-	slices.SortFunc(changed, func(a, b *unit) int { return strings.Compare(a.name, b.name) })
 	edited := 0
-	for _, u := range changed {
+	for _, name := range s.ChangedSince(old.Snapshot) {
+		u := c.unit(name)
 		// A definition whose lines have only moved is new too.
 		if def := s.Harnesses[u.name]; def == nil || def.Digest != u.observed.SeenDigest {
 			edited++

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"weak"
 
 	"harness/schema"
 )
@@ -15,6 +16,8 @@ import (
 type fleet struct {
 	tables tables
 	view   *Snapshot
+	// touched holds the harnesses that were set since the last snapshot.
+	touched map[string]bool
 }
 
 var defaults = sync.OnceValue(func() *schema.Document {
@@ -23,7 +26,7 @@ var defaults = sync.OnceValue(func() *schema.Document {
 })
 
 func newFleet() fleet {
-	return fleet{tables: tables{}, view: &Snapshot{
+	return fleet{tables: tables{}, touched: map[string]bool{}, view: &Snapshot{
 		Daemon: defaults().Daemon, Server: defaults().Server,
 		Harnesses: map[string]*Harness{}, Webhooks: map[string]*Webhook{}, Channels: map[string]*Channel{},
 		Notifiers: map[string]*Notify{}, Profiles: map[string]*schema.Profile{}, Prices: map[string]schema.Price{},
@@ -40,7 +43,7 @@ func (l fleet) set(k key, t *table) {
 	}
 	switch v := l.view; k.Section {
 	case schema.SectionHarness:
-		put(v.Harnesses, k.Name, t.harness)
+		l.setHarness(k.Name, t.harness)
 	case schema.SectionWebhook:
 		put(v.Webhooks, k.Name, t.webhook)
 	case schema.SectionChannel:
@@ -58,6 +61,11 @@ func (l fleet) set(k key, t *table) {
 	case schema.SectionServer:
 		v.Server = *t.server
 	}
+}
+
+func (l fleet) setHarness(name string, h *Harness) {
+	put(l.view.Harnesses, name, h)
+	l.touched[name] = true
 }
 
 func put[T any](m map[string]*T, name string, value *T) {
@@ -133,6 +141,8 @@ func (l fleet) snapshot(previous *Snapshot) *Snapshot {
 		Webhooks: share(v.Webhooks, previous.Webhooks), Channels: share(v.Channels, previous.Channels),
 		Notifiers: share(v.Notifiers, previous.Notifiers), Profiles: share(v.Profiles, previous.Profiles),
 	}
+	s.previous, s.touched = weak.Make(previous), slices.Collect(maps.Keys(l.touched))
+	clear(l.touched)
 	for _, w := range s.Webhooks {
 		if w.Key != "" {
 			s.Secrets = append(s.Secrets, w.Key)

@@ -211,7 +211,8 @@ func (c *config) markWaiting() map[string]bool {
 			if h := c.fleet.view.Harnesses[k.Name]; h.Waiting != held {
 				marked := *h
 				marked.Waiting = held
-				c.fleet.view.Harnesses[k.Name], c.changed = &marked, true
+				c.fleet.setHarness(k.Name, &marked)
+				c.changed = true
 			}
 		}
 	}

@@ -10,8 +10,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+	"weak"
 
 	"harness/schema"
 	"harness/spec/disk"
@@ -41,8 +43,23 @@ type Snapshot struct {
 	waiting map[string]bool
 	// preview says that those changes are shown as if applied.
 	preview bool
-	index   sync.Once
-	bound   map[string][]*Harness
+	// touched names the harnesses that may differ from those of previous.
+	previous weak.Pointer[Snapshot]
+	touched  []string
+	index    sync.Once
+	bound    map[string][]*Harness
+}
+
+// ChangedSince names the harnesses that are new, gone or other than in old, in
+// order. From the snapshot just before, that costs the change and not the fleet.
+func (s *Snapshot) ChangedSince(old *Snapshot) []string {
+	names := slices.Clone(s.touched)
+	if s.previous.Value() != old {
+		names = slices.AppendSeq(slices.Collect(maps.Keys(s.Harnesses)), maps.Keys(old.Harnesses))
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return s.Harnesses[name] == old.Harnesses[name] })
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Bound returns the harnesses that a source such as "webhook.ci" fires, in
@@ -50,11 +67,13 @@ type Snapshot struct {
 func (s *Snapshot) Bound(source string) []*Harness {
 	s.index.Do(func() {
 		s.bound = map[string][]*Harness{}
-		for _, name := range slices.Sorted(maps.Keys(s.Harnesses)) {
-			h := s.Harnesses[name]
+		for _, h := range s.Harnesses {
 			for _, trigger := range h.Triggers {
 				s.bound[trigger] = append(s.bound[trigger], h)
 			}
+		}
+		for _, bound := range s.bound {
+			slices.SortFunc(bound, func(a, b *Harness) int { return strings.Compare(a.Name, b.Name) })
 		}
 	})
 	return s.bound[source]

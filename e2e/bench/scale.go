@@ -51,7 +51,7 @@ func transcripts(l *lab, t *table) {
 				l.rest(50 * time.Millisecond)
 				return l.untilRunning("agent", func() { l.run(h.cli("start", "agent")...) })
 			})
-			l.rest(500 * time.Millisecond)
+			l.rest(2 * time.Second) // by then the daemon has given back the memory of those starts
 			if files > 0 {
 				idle = l.idleCPU(5*time.Second, h.pids())[0]
 			}

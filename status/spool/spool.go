@@ -42,9 +42,12 @@ type Run struct {
 type entry struct {
 	run          Run
 	offset, size int64
-	// placed is true once its file is written.
+	half         *half
+
+	// mu is held while its file is written, which must not hold up a batch.
+	mu sync.Mutex
+	// placed is true once its file is written, or no longer wanted.
 	placed bool
-	half   *half
 }
 
 // half is one of the journal's two files: one is appended to while the other is emptied.
@@ -134,16 +137,25 @@ func (s *Spool) armLocked() {
 // Place makes sure that a run's event file exists, if the journal has its event.
 func (s *Spool) Place(run Run) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	e := s.byRun[run]
-	if e == nil || e.placed {
+	s.mu.Unlock()
+	if e == nil {
+		return nil
+	}
+	return s.place(e)
+}
+
+func (s *Spool) place(e *entry) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.placed {
 		return nil
 	}
 	data := make([]byte, e.size)
 	if _, err := e.half.file.ReadAt(data, e.offset); err != nil {
 		return err
 	}
-	err := write(s.path(run), data)
+	err := write(s.path(e.run), data)
 	e.placed = err == nil
 	return err
 }
@@ -158,8 +170,13 @@ func (s *Spool) Trickling() bool {
 // Drop keeps the event of a pruned run from being placed.
 func (s *Spool) Drop(run Run) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.byRun, run)
+	e := s.byRun[run]
+	s.mu.Unlock()
+	if e != nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.placed = true
+	}
 }
 
 func (s *Spool) path(run Run) string { return s.dir.Run(run.Harness, run.ID, status.EventFile) }
@@ -205,7 +222,7 @@ func (s *Spool) empty() {
 func (s *Spool) persist(entries []*entry) error {
 	paths := make([]string, len(entries))
 	for i, e := range entries {
-		if err := s.Place(e.run); err != nil {
+		if err := s.place(e); err != nil {
 			return err
 		}
 		paths[i] = s.path(e.run)
