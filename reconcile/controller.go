@@ -142,7 +142,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		c.turn()
+		c.mailbox.gather(c.turn(), gatherFor)
 		if c.fatal != nil || (c.draining && c.drained()) {
 			return c.fatal
 		}

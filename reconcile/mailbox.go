@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // ErrClosing answers a request that the controller will not get to.
@@ -42,6 +43,32 @@ func (m *mailbox) take() ([]func(), []*request) {
 	notes, requests := m.notes, m.requests
 	m.notes, m.requests = nil, nil
 	return notes, requests
+}
+
+// gather waits briefly for as many more requests as were just answered. Their senders
+// are probably about to send again, and if they share the next commit with those
+// that are waiting, a burst takes half as many fsyncs.
+func (m *mailbox) gather(answered int, patience time.Duration) {
+	if answered < 2 {
+		return
+	}
+	deadline := time.NewTimer(patience)
+	defer deadline.Stop()
+	// What was heard here must still wake the loop.
+	defer m.put(func() {})
+	for want := m.waiting() + answered; m.waiting() < want; {
+		select {
+		case <-m.signal:
+		case <-deadline.C:
+			return
+		}
+	}
+}
+
+func (m *mailbox) waiting() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.requests)
 }
 
 // post has the loop take note of a fact. Notes are handled before requests, and never undone.

@@ -15,6 +15,8 @@ const (
 	// storageRetry is how long a failed write waits before it is tried again.
 	storageRetry = time.Second
 	sweepEvery   = time.Hour
+	// gatherFor is the most that a burst of deliveries delays a turn.
+	gatherFor = time.Millisecond
 )
 
 // turn is one round of the loop: at most one transaction, and what follows it.
@@ -66,7 +68,8 @@ func (t *turn) of(u *unit) *change {
 // then runs f once the change is known to stand.
 func (ch *change) then(f func()) { ch.effects = append(ch.effects, f) }
 
-func (c *Controller) turn() {
+// turn returns the number of requests that it stored.
+func (c *Controller) turn() (stored int) {
 	notes, requests := c.mailbox.take()
 	c.readClock()
 	for _, note := range notes {
@@ -77,7 +80,9 @@ func (c *Controller) turn() {
 	for _, r := range requests {
 		before := t.writes
 		r.err = r.run(t)
-		r.stores = t.writes > before
+		if r.stores = t.writes > before; r.stores {
+			stored++
+		}
 	}
 	c.planDue(t)
 	err := c.commit(t)
@@ -91,6 +96,7 @@ func (c *Controller) turn() {
 	if len(t.changes) > 0 {
 		c.opts.Metrics.Reconciled(time.Since(c.clock.began))
 	}
+	return stored
 }
 
 // mark makes a unit due in this turn.
