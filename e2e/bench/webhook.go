@@ -142,22 +142,26 @@ func (l *lab) peerHooks() hooks {
 }
 
 func webhooks(l *lab, t *table) {
-	measure := func(open func(*lab) hooks) (rate, latency figure) {
+	measure := func(open func(*lab) hooks) (rate, sustained, latency figure) {
 		l.within(func(l *lab) { latency = open(l).latency(l) })
-		return median(3, func(int) (rate figure) {
+		rate = median(3, func(int) (rate figure) {
 			l.within(func(l *lab) { rate = open(l).flood("busy", deliveries) })
 			return rate
-		}), latency
+		})
+		// A short burst ends before its events are moved from the journal to their files.
+		l.within(func(l *lab) { sustained = open(l).flood("busy", 10*deliveries) })
+		return rate, sustained, latency
 	}
-	ourRate, ourLatency := measure(func(l *lab) hooks {
+	ourRate, ourSustained, ourLatency := measure(func(l *lab) hooks {
 		_, h := l.ourHooks()
 		return h
 	})
-	var rate, latency figure
+	var rate, sustained, latency figure
 	if installed(webhookPeer) {
-		rate, latency = measure((*lab).peerHooks)
+		rate, sustained, latency = measure((*lab).peerHooks)
 	}
-	t.add("Durable webhook accepts, on 8 connections", ourRate, "adnanh/webhook (not durable)", rate, better(1))
+	t.add("Durable webhook accepts, 2,000 on 8 connections", ourRate, "adnanh/webhook (not durable)", rate, better(1))
+	t.add("The same for 20,000 in a row", ourSustained, "adnanh/webhook (not durable)", sustained, better(1))
 	t.add("POST to running process", ourLatency, "adnanh/webhook", latency, within(3))
 
 	h, listener := l.ourHooks()
