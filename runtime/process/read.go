@@ -15,6 +15,8 @@ import (
 const (
 	bufferSize      = 128 << 10
 	concurrentReads = 6
+	// A terminal holds about 12 KiB, so its writer stalls while more than this is being logged.
+	terminalBatch = 8000
 
 	// After an exit, a descendant that holds the output open is waited for until it is quiet, and no longer than the limit.
 	drainQuiet = time.Second
@@ -149,8 +151,11 @@ func (m *Manager) pump(p *process, fd int, write func([]byte)) (got, end bool) {
 	buf, _ := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buf)
 	// A terminal gives 4 KiB at a time, and gathering those saves writes.
-	size := 0
-	for size < bufferSize {
+	size, enough := 0, bufferSize
+	if len(p.files) == 1 {
+		enough = terminalBatch
+	}
+	for size < enough {
 		n, err := syscall.Read(fd, buf[size:])
 		if errors.Is(err, syscall.EINTR) {
 			continue
