@@ -181,3 +181,11 @@ type Action struct {
 	Action  string        `json:"action"`
 	Reason  status.Reason `json:"reason"`
 }
+
+// OrEmpty makes a list that is nil encode as [], and not as null.
+func OrEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

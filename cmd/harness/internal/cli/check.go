@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/schema"
 	"harness/spec"
@@ -114,7 +115,7 @@ func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
 }
 
 func (a *app) report(v verdict, what string) error {
-	v.OK, v.Errors, v.Warnings = len(v.Errors) == 0, orEmpty(v.Errors), orEmpty(v.Warnings)
+	v.OK, v.Errors, v.Warnings = len(v.Errors) == 0, api.OrEmpty(v.Errors), api.OrEmpty(v.Warnings)
 	err := a.show(v, func() {
 		a.printProblems(v.Errors, v.Warnings)
 		if v.OK {

@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
+	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/schema"
 	"harness/status"
@@ -67,7 +68,7 @@ func (a *app) fetchList(ctx context.Context) (listing, error) {
 		return listing{}, err
 	}
 	problems, err := a.fetchProblems(ctx, n)
-	return listing{orEmpty(harnesses), problems}, err
+	return listing{api.OrEmpty(harnesses), problems}, err
 }
 
 // fetchProblems costs a request only when the list's reply has counted some.

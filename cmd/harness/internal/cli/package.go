@@ -71,7 +71,7 @@ func (a *app) listPackages() error {
 	users := pinnedBy(spec.Load(a.places.SpecOptions(), nil))
 	list, table := []installed{}, text.NewTable("PACKAGE", "COMMIT", "VERSION", "USED BY", "DESCRIPTION")
 	for _, pin := range pins {
-		item := installed{Source: pin.String(), Dir: pin.Dir(store), UsedBy: orEmpty(users[pin.String()])}
+		item := installed{Source: pin.String(), Dir: pin.Dir(store), UsedBy: api.OrEmpty(users[pin.String()])}
 		var note text.Span
 		if p, err := spec.ReadPackage(store, pin); err != nil {
 			item.Error, note = err.Error(), text.Bad.Of(err.Error())

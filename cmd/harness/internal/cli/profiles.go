@@ -59,7 +59,7 @@ profiles stop unless they are enabled by themselves. The choice outlives the dae
 }
 
 func (a *app) printProfiles(profiles []api.Profile) error {
-	return a.show(orEmpty(profiles), func() {
+	return a.show(api.OrEmpty(profiles), func() {
 		if len(profiles) == 0 {
 			a.out.Printf("No profiles yet. Save one in %s, such as:\n\n", a.places.Short(a.places.Config))
 			a.out.Printf("  [profile.work]\n  harnesses = [\"db\", \"web\"]\n  autostart = true\n")

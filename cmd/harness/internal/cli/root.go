@@ -81,27 +81,20 @@ func Commands() *cobra.Command { return new(app).root() }
 func (a *app) complain(err error) {
 	first, rest, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 	if errors.Is(err, api.ErrNoDaemon) {
+		first += " (nothing answers at " + a.places.Short(a.places.ClientSocket()) + ")"
 		rest = "Start it with `harness daemon --detach`, or for good: `harness service install`."
 	}
 	a.errs.Printf("%v %s\n", text.Bad.Of("harness:"), first)
 	a.errs.Lines("", rest)
 }
 
-// show prints v under --json, and otherwise calls human. A nil slice needs orEmpty first.
+// show prints v under --json, and otherwise calls human. A nil slice needs api.OrEmpty first.
 func (a *app) show(v any, human func()) error {
 	if a.json {
 		return a.out.JSON(v)
 	}
 	human()
 	return nil
-}
-
-// orEmpty makes a nil slice print as [] and not as null.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }
 
 // locate resolves the places, which the flags have a say in.

@@ -46,7 +46,7 @@ func runsCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(orEmpty(runs), func() {
+			return a.show(api.OrEmpty(runs), func() {
 				more := short && len(runs) > screenful
 				if more {
 					runs = runs[:screenful]

@@ -176,7 +176,7 @@ func retryCommand(a *app) *cobra.Command {
 			if len(runs) > 0 {
 				defer a.sayWhyQueued(cmd.Context(), runs[len(runs)-1])
 			}
-			return a.show(orEmpty(runs), func() {
+			return a.show(api.OrEmpty(runs), func() {
 				for i := range runs {
 					printRun(a.out, &runs[i])
 				}

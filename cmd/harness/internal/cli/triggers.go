@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/reconcile/webhook"
 	"harness/spec"
@@ -32,7 +33,7 @@ func triggersCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(orEmpty(sources), func() { a.printSources(sources) })
+			return a.show(api.OrEmpty(sources), func() { a.printSources(sources) })
 		},
 	}
 	cmd.AddCommand(sendCommand(a))

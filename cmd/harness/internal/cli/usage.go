@@ -49,7 +49,7 @@ A figure that no agent reported is left blank. This needs no daemon.`,
 					return err
 				}
 			}
-			return a.show(orEmpty(rows), func() {
+			return a.show(api.OrEmpty(rows), func() {
 				if len(rows) == 0 {
 					a.out.Printf("Nothing has run in the last %s.\n", text.Count(days, "day"))
 					return

@@ -29,7 +29,7 @@ func (s *Server) reload(r *http.Request, o api.Reload) (api.Reloaded, error) {
 		return api.Reloaded{}, err
 	}
 	snapshot := s.Loader.Reload()
-	out := api.Reloaded{Harnesses: len(snapshot.Harnesses), ConfigErrors: orEmpty(snapshot.Errors), ConfigWarnings: orEmpty(snapshot.Warnings)}
+	out := api.Reloaded{Harnesses: len(snapshot.Harnesses), ConfigErrors: api.OrEmpty(snapshot.Errors), ConfigWarnings: api.OrEmpty(snapshot.Warnings)}
 	if err := s.Controller.Sync(); err != nil || !o.Wait {
 		return out, err
 	}
@@ -87,7 +87,7 @@ func (s *Server) diff(_ *http.Request, o api.Overlay) (api.Diff, error) {
 // for the harnesses of one project, or for everything if project is "".
 func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Diff {
 	within := func(name, prefix string) bool { return project == "" || strings.HasPrefix(name, prefix+project+"/") }
-	d := api.Diff{Changes: []api.TableChange{}, Actions: []api.Action{}, ConfigErrors: orEmpty(next.Errors)}
+	d := api.Diff{Changes: []api.TableChange{}, Actions: []api.Action{}, ConfigErrors: api.OrEmpty(next.Errors)}
 	old := before.Snapshot()
 	for _, c := range spec.Diff(old, next) {
 		if !within(c.Table, "harness.") {

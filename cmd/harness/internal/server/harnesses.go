@@ -30,7 +30,7 @@ func (s *Server) describe(r *http.Request) (api.Description, error) {
 		return api.Description{}, err
 	}
 	d := api.Description{
-		Harness: *detail.Status, History: orEmpty(detail.History), LastOutput: detail.LastOutput, Log: s.Dir.Log(name),
+		Harness: *detail.Status, History: api.OrEmpty(detail.History), LastOutput: detail.LastOutput, Log: s.Dir.Log(name),
 		Definition: schema.Table{}, Origins: map[string]string{},
 	}
 	if def := detail.Def; def != nil {
@@ -108,7 +108,7 @@ func (s *Server) profiles(*http.Request) ([]api.Profile, error) {
 	profiles, err := s.Controller.Profiles()
 	list := make([]api.Profile, len(profiles))
 	for i, p := range profiles {
-		list[i] = api.Profile{Name: p.Name, Description: p.Description, Harnesses: orEmpty(p.Harnesses), Autostart: p.Autostart, Active: p.Active}
+		list[i] = api.Profile{Name: p.Name, Description: p.Description, Harnesses: api.OrEmpty(p.Harnesses), Autostart: p.Autostart, Active: p.Active}
 	}
 	return list, err
 }

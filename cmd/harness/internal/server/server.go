@@ -200,18 +200,10 @@ func duration(name, text string) (time.Duration, error) {
 	return d, nil
 }
 
-// orEmpty makes a list that is nil encode as [].
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}
-
 func (s *Server) daemonStatus(*http.Request) (api.Daemon, error) {
 	d, snapshot := s.Daemon.Status(), s.Controller.Snapshot()
-	d.Harnesses, d.ConfigErrors, d.ConfigWarnings = len(snapshot.Harnesses), orEmpty(snapshot.Errors), orEmpty(snapshot.Warnings)
-	d.Listeners = orEmpty(d.Listeners)
+	d.Harnesses, d.ConfigErrors, d.ConfigWarnings = len(snapshot.Harnesses), api.OrEmpty(snapshot.Errors), api.OrEmpty(snapshot.Warnings)
+	d.Listeners = api.OrEmpty(d.Listeners)
 	return d, nil
 }
 
@@ -222,5 +214,5 @@ func (s *Server) restartDaemon(r *http.Request, u api.Upgrade) (struct{}, error)
 }
 
 func (s *Server) sources(*http.Request) ([]status.Source, error) {
-	return orEmpty(s.Daemon.Sources()), nil
+	return api.OrEmpty(s.Daemon.Sources()), nil
 }
