@@ -31,7 +31,7 @@ func fleet(l *lab, t *table) {
 	for _, name := range []string{ours, supervisord, pm2, tmux, ptyFloor} {
 		if got[name] = new(fleetFigures); available(name) {
 			names = append(names, name)
-			for range 2 {
+			for range 4 {
 				l.about(name, func(l *lab) { got[name].launch(l, l.supervisor(name)) })
 			}
 		}

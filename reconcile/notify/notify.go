@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -236,7 +237,7 @@ func (s *Sender) Flush() {
 	s.dirty = false
 	s.mu.Unlock()
 	if err == nil {
-		err = renameio.WriteFile(s.path, data, 0o600)
+		err = renameio.WriteFile(s.path, data, 0o600, renameio.WithTempDir(filepath.Dir(s.path)))
 	}
 	if err != nil {
 		s.log.Error(err, "cannot save the pending alerts")

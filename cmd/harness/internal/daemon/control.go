@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/google/renameio/v2"
 
 	"harness/cmd/harness/internal/places"
 	"harness/cmd/harness/internal/server"
@@ -96,8 +95,11 @@ func (c *control) start() error {
 	if err != nil {
 		return fmt.Errorf("the control socket: %w", err)
 	}
-	if err := renameio.WriteFile(dir.SocketNote(), []byte(c.places.Socket+"\n"), 0o600); err != nil {
-		c.log.Error(err, "cannot note the socket's path")
+	// Each start writes it afresh, so it needs no fsync, and a handover leaves it alone for the clients that are reading it.
+	if info.Fresh {
+		if err := os.WriteFile(dir.SocketNote(), []byte(c.places.Socket+"\n"), 0o600); err != nil {
+			c.log.Error(err, "cannot note the socket's path")
+		}
 	}
 	intent, err := c.readIntent()
 	if err != nil {
