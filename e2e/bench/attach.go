@@ -114,7 +114,7 @@ func dashboard(l *lab, t *table) {
 	l.serve(scheduleTables(1000))
 	tty := l.terminal(l.harness)
 	tty.until("s100")
-	tty.drain(300 * time.Millisecond)
+	tty.drain(2 * time.Second)
 	key := median(31, func(int) figure {
 		tty.drain(70 * time.Millisecond)
 		return tty.press("j", "")

@@ -17,6 +17,8 @@ const (
 	concurrentReads = 6
 	// A terminal holds about 12 KiB, so its writer stalls while more than this is being logged.
 	terminalBatch = 8000
+	// Less than this is probably an echo, for which someone is waiting.
+	keystroke = 16
 
 	// After an exit, a descendant that holds the output open is waited for until it is quiet, and no longer than the limit.
 	drainQuiet = time.Second
@@ -164,7 +166,9 @@ func (m *Manager) pump(p *process, fd int, write func([]byte)) (got, end bool) {
 			end = !errors.Is(err, syscall.EAGAIN) // a terminal ends with EIO
 			break
 		}
-		size += n
+		if size += n; size < keystroke {
+			break
+		}
 	}
 	if size > 0 {
 		p.lastOutput.Store(int64(keeper.Awake()))
