@@ -208,6 +208,7 @@ func (k *keeper) fork(m *message) (p process, err error) {
 				return p, fmt.Errorf("open a pipe: %w", err)
 			}
 		}
+		widenPipe(stdio[1])
 	} else {
 		tty, err := connect(pty.Open())
 		if err == nil {

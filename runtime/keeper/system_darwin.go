@@ -75,3 +75,5 @@ func environOf(pid int) []string {
 	data, _ := unix.SysctlRaw("kern.procargs2", pid) // another user's is not ours to end
 	return strings.Split(string(data), "\x00")
 }
+
+func widenPipe(uintptr) {}

@@ -154,3 +154,7 @@ func numbers(words []string) []int {
 	}
 	return all
 }
+
+// widenPipe lets a writer go on while the controller masks what it has read. The
+// size is modest, because all of a user's pipes share one allowance.
+func widenPipe(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 256<<10) }
