@@ -125,6 +125,8 @@ func TestREQ14CommandHarnessInAProjectThatIsNoRepository(t *testing.T) {
 	r.Dir = filepath.Dir(r.Config)
 	wantSaid(t, r.Run("up"), 1, "there is no harness.toml")
 
+	// An empty .git above it, as an agent's sandbox leaves, makes no repository.
+	r.Check(os.Mkdir(r.Path(".git"), 0o700))
 	r.Dir = filepath.Dir(r.Write("my app/harness.toml", serving("web", "a b; $(id)")))
 	wantSaid(t, r.Run("up"), 1, `the directory's name "my app" cannot name a project`)
 	const named = "[project]\nname = \"app\"\n"

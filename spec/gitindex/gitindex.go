@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,11 +64,21 @@ func Read(paths []string, earlier Entries) (Index, error) {
 // WorkTree returns the nearest directory above path that has a .git, or "".
 func WorkTree(path string) string {
 	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if isRepository(filepath.Join(dir, ".git")) {
 			return dir
 		}
 	}
 	return ""
+}
+
+// isRepository passes over an empty .git, as git does. A sandbox may leave one as a mount point.
+func isRepository(dotGit string) bool {
+	info, err := os.Stat(dotGit)
+	if err == nil && info.IsDir() {
+		_, err = os.Lstat(filepath.Join(dotGit, "HEAD"))
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return err == nil && info.Size() > 0
 }
 
 func (x Index) list(top string, steps []string) error {
