@@ -35,7 +35,7 @@ func channelKeys() []*Key {
 
 func notifyKeys() []*Key {
 	alerts := texts(AlertFailed, AlertTimedOut, AlertMissed, AlertInterrupted, AlertFlapping, AlertConfigError,
-		AlertBudget, AlertQuota, AlertDenied, AlertStalled, AlertRecovered)
+		AlertBudget, AlertQuota, AlertDenied, AlertStalled, AlertRecovered, AlertSkipped, AlertStorage)
 	return []*Key{
 		{Name: "argv", field: "Argv", Type: TypeList, Help: "A program that gets each alert as JSON on standard input. Set this or `url`."},
 		{Name: "url", field: "URL", Type: TypeString, check: checkNotifyURL, Help: "Where to post each alert as JSON. It may hold `${VAR}` from `env_file`."},
@@ -67,6 +67,7 @@ func daemonKeys() []*Key {
 		{Name: "watch_config", field: "WatchConfig", Type: TypeBool, Default: true, Help: "Apply each save by itself. When off, use `harness reload`."},
 		{Name: "log_max_size", field: "LogMaxSize", Type: TypeSize, Default: "8MiB", traits: positive, Help: "The size at which a harness's log is rotated. Five older files are kept."},
 		{Name: "run_log_max_size", field: "RunLogMaxSize", Type: TypeSize, Default: "1GiB", traits: positive, Help: "Past this size a run's log keeps its start, a marker and its end."},
+		{Name: "max_state_size", field: "MaxStateSize", Type: TypeSize, Default: "10GiB", traits: positive, Help: "Past this size of the state directory, the output of the oldest finished runs is removed."},
 		{Name: "max_parallel", field: "MaxParallel", Type: TypeInt, traits: positive, Help: "The most runs in flight across all jobs, served oldest first."},
 		{Name: "daily_cost_usd", field: "DailyCostUSD", Type: TypeNumber, traits: positive, Help: "The most that all harnesses together may spend in a day."},
 	}

@@ -10,6 +10,7 @@ type Daemon struct {
 	WatchConfig   bool
 	LogMaxSize    int64
 	RunLogMaxSize int64
+	MaxStateSize  int64
 	MaxParallel   int
 	DailyCostUSD  float64
 }
@@ -76,6 +77,8 @@ const (
 	AlertDenied      Alert = "denied"
 	AlertStalled     Alert = "stalled"
 	AlertRecovered   Alert = "recovered"
+	AlertSkipped     Alert = "skipped"
+	AlertStorage     Alert = "storage"
 )
 
 // Notify is a [notify.NAME] table. URL still holds its ${VAR} references.

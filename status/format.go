@@ -8,12 +8,8 @@ import (
 	"time"
 )
 
-var (
-	// ErrNewer refuses a store that a later version of Harness wrote.
-	ErrNewer = errors.New("written by a newer version of Harness; upgrade, or move it away to start afresh")
-	// ErrDamaged marks a store that cannot be read.
-	ErrDamaged = errors.New("damaged")
-)
+// ErrDamaged marks a store that cannot be read.
+var ErrDamaged = errors.New("damaged")
 
 // SetAside renames a damaged store, and the companion files that have its path
 // plus one of the suffixes, so that nothing overwrites them. It returns the new path.

@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"harness/schema"
+
 	"github.com/google/renameio/v2"
 )
 
@@ -59,7 +61,7 @@ func ReadIntent(d Dir) (*Intent, error) {
 	err = json.Unmarshal(data, &intent)
 	switch {
 	case intent.Version > intentVersion:
-		return nil, fmt.Errorf("%s was %w", d.Intent(), ErrNewer)
+		return nil, fmt.Errorf("%s was %w", d.Intent(), schema.ErrNewer)
 	case err != nil:
 		return nil, fmt.Errorf("%s is %w: %w", d.Intent(), ErrDamaged, err)
 	case intent.Version < 1:

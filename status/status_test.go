@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"harness/schema"
 )
 
 func TestIntentRoundTrips(t *testing.T) {
@@ -26,7 +28,7 @@ func TestIntentThatCannotBeUsed(t *testing.T) {
 		``:                              ErrDamaged,
 		`{"version": 1, "pau`:           ErrDamaged,
 		`{"paused": {}}`:                ErrDamaged,
-		`{"paused": [], "version": 2}`:  ErrNewer,
+		`{"paused": [], "version": 2}`:  schema.ErrNewer,
 		`{"version": 1, "later": true}`: nil,
 	} {
 		dir := Dir(t.TempDir())

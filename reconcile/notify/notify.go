@@ -58,7 +58,7 @@ func New(outboxPath string, log logr.Logger) *Sender {
 	if err != nil {
 		log.Error(err, "cannot read the pending alerts", "file", outboxPath)
 	}
-	if errors.Is(err, status.ErrNewer) {
+	if errors.Is(err, schema.ErrNewer) {
 		outboxPath = ""
 	}
 	ctx, abort := context.WithCancel(context.Background())

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -30,7 +31,7 @@ func readOutbox(path string) (map[string]*queue, error) {
 		err = json.Unmarshal(data, &box)
 	}
 	if box.Version > outboxVersion {
-		return none, status.ErrNewer
+		return none, schema.ErrNewer
 	}
 	if err == nil && !box.whole() {
 		err = errors.New("it is incomplete")

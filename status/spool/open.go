@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -51,7 +52,7 @@ func (s *Spool) read(h *half, accepted func(Run, string) bool) error {
 			_, err = fmt.Sscanf(string(header), headerFormat, &written, &e.run.Harness, &e.run.ID, &eventID, &e.size)
 		}
 		if offset == 0 && written > version {
-			return fmt.Errorf("%s was %w", h.file.Name(), status.ErrNewer)
+			return fmt.Errorf("%s was %w", h.file.Name(), schema.ErrNewer)
 		}
 		if err != nil || e.size < 0 || e.size > MaxEvent {
 			break

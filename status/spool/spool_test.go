@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -84,7 +85,7 @@ func TestANewerJournalIsRefusedUntouched(t *testing.T) {
 	os.Mkdir(dir.Incoming(), 0o700)
 	os.WriteFile(halfPath(dir, 0), []byte("v2 whatever\n"), 0o600)
 	_, err := Open(dir, nil)
-	if left, _ := os.ReadFile(halfPath(dir, 0)); !errors.Is(err, status.ErrNewer) || len(left) == 0 {
+	if left, _ := os.ReadFile(halfPath(dir, 0)); !errors.Is(err, schema.ErrNewer) || len(left) == 0 {
 		t.Errorf("Open gives %v and leaves %q", err, left)
 	}
 }

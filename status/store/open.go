@@ -13,6 +13,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -137,7 +138,7 @@ func formatVersion(row *sql.Row) (int, error) {
 		return 0, err
 	}
 	if version > len(migrations) {
-		return 0, status.ErrNewer
+		return 0, schema.ErrNewer
 	}
 	if version < 0 {
 		return 0, fmt.Errorf("%w: format version %d", status.ErrDamaged, version)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -125,7 +126,7 @@ func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	before := must(os.ReadFile(dir.Database()))
 	_, writerErr := Open(dir, true, logr.Discard())
 	_, readerErr := OpenReader(dir)
-	if !errors.Is(writerErr, status.ErrNewer) || !errors.Is(readerErr, status.ErrNewer) {
+	if !errors.Is(writerErr, schema.ErrNewer) || !errors.Is(readerErr, schema.ErrNewer) {
 		t.Errorf("opening gives %v and %v", writerErr, readerErr)
 	}
 	if !bytes.Equal(before, must(os.ReadFile(dir.Database()))) {

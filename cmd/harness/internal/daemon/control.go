@@ -16,18 +16,10 @@ import (
 	"github.com/go-logr/logr"
 
 	"harness/cmd/harness/internal/places"
-	"harness/cmd/harness/internal/server"
 	"harness/cmd/harness/internal/version"
-	"harness/reconcile"
-	"harness/reconcile/notify"
 	"harness/runtime/keeper"
 	"harness/runtime/memory"
-	"harness/runtime/output"
-	"harness/runtime/process"
-	"harness/spec"
 	"harness/status"
-	"harness/status/metrics"
-	"harness/status/store"
 )
 
 // control is the controller process.
@@ -36,17 +28,10 @@ type control struct {
 	log    logr.Logger
 	keeper *keeper.Client
 
-	store      *store.Store
-	board      status.Board
-	logs       *output.Logs
-	alerts     *notify.Sender
-	controller *reconcile.Controller
-	loader     *spec.Loader
-	processes  *process.Manager
-	inlets     *inlets
-	routes     *server.Server
-	socket     net.Listener
-	api        *site
+	components
+
+	socket net.Listener
+	api    *site
 
 	// closing ends when the controller begins to go, and endRequests ends it.
 	closing     context.Context
@@ -78,11 +63,7 @@ func Control(p places.Places) error {
 		client.Fail(err.Error())
 		return nil // the keeper reports it
 	}
-	if errors.Is(err, status.ErrDamaged) && c.store != nil {
-		// The next controller begins a new store, and takes the processes on from the keeper's notes.
-		return c.store.SetAside(err, c.log)
-	}
-	return err
+	return c.afterExit(err)
 }
 
 func (c *control) start() error {
@@ -101,38 +82,7 @@ func (c *control) start() error {
 			c.log.Error(err, "cannot note the socket's path")
 		}
 	}
-	intent, err := c.readIntent()
-	if err != nil {
-		return err
-	}
-	if c.store, err = store.Open(dir, info.Fresh || info.Crashed, c.log); err != nil {
-		return err
-	}
-
-	counters := metrics.New()
-	c.logs, c.alerts = output.NewLogs(c.log), notify.New(dir.Outbox(), c.log)
-	c.controller = reconcile.New(reconcile.Options{
-		Dir: dir, Store: c.store, Intent: intent, Board: &c.board, Metrics: counters, Logs: c.logs, Alerts: c.alerts,
-		Keeper: fmt.Sprint(info.PID, " ", info.StartedAt.UnixNano()), Environ: os.Environ(), Log: c.log,
-	})
-	scrape := counters.Handler(c.scene)
-	c.inlets = newInlets(c.keeper, c.controller, scrape, c.log)
-	options := c.places.SpecOptions()
-	options.Projects, options.KeepScratchpads, options.Log = intent.Projects, !info.Fresh, c.log
-	c.loader, err = spec.Open(options, func(s *spec.Snapshot) {
-		c.alerts.Apply(s)
-		c.controller.Apply(s)
-		c.inlets.apply(s)
-	})
-	if err != nil {
-		return err
-	}
-
-	var held []process.Held
-	if c.processes, held, err = process.Adopt(c.keeper, c.logs, c.controller.Exited, c.log); err != nil {
-		return err
-	}
-	if err := c.controller.Recover(c.processes, held); err != nil {
+	if err := c.assemble(); err != nil {
 		return err
 	}
 	if err := c.keeper.Ready(); err != nil {
@@ -141,28 +91,9 @@ func (c *control) start() error {
 	if info.Crashed {
 		c.log.Info("the last controller crashed; output that it had read and not yet written is lost", "level", "warn")
 	}
-	c.log.Info("ready", "version", version.String(), "config", c.places.Config, "socket", c.places.Socket, "processes", len(held))
-	c.routes = &server.Server{
-		Daemon: c, Controller: c.controller, Loader: c.loader, Board: &c.board, Store: &c.store.Reader,
-		Dir: dir, Metrics: scrape, Closing: c.closing,
-	}
+	c.log.Info("ready", "version", version.String(), "config", c.places.Config, "socket", c.places.Socket)
 	c.socket = ownerOnly{socket}
 	return nil
-}
-
-// readIntent reads state.json, and sets it aside if it is damaged.
-func (c *control) readIntent() (*status.Intent, error) {
-	dir := c.places.State
-	intent, err := status.ReadIntent(dir)
-	if !errors.Is(err, status.ErrDamaged) {
-		return intent, err
-	}
-	aside, asideErr := status.SetAside(dir.Intent())
-	if asideErr != nil {
-		return nil, asideErr
-	}
-	c.log.Error(err, "state.json is set aside: starts, stops, pauses and projects are forgotten", "kept", aside)
-	return status.ReadIntent(dir)
 }
 
 // run serves until the daemon stops or hands over.
@@ -189,17 +120,14 @@ func (c *control) run(signals <-chan os.Signal) error {
 			endLoop()
 			err := <-ended
 			c.log.Info("handing over to the next controller")
-			c.alerts.Close()
-			// The store stays open: closing would delete its journal, which a full disk could not replace.
-			return errors.Join(err, c.processes.Handover())
+			return errors.Join(err, c.handOver())
 		case err := <-ended:
 			c.closeDoors()
 			if err != nil {
-				return errors.Join(err, c.processes.Handover())
+				return errors.Join(err, c.handOver())
 			}
 			c.log.Info("stopped")
-			c.alerts.Close()
-			return errors.Join(c.keeper.Shutdown(), c.store.Close())
+			return errors.Join(c.closeStores(), c.keeper.Shutdown())
 		}
 	}
 }

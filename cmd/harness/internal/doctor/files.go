@@ -144,7 +144,7 @@ func (e *exam) checkStorage() string {
 	}
 	_, intentErr := status.ReadIntent(dir)
 	for _, err := range []error{intentErr, readRuns(dir)} {
-		if errors.Is(err, status.ErrNewer) {
+		if errors.Is(err, schema.ErrNewer) {
 			e.add(Fail, "", err.Error(), "Install that newer version again.")
 		} else if err != nil {
 			e.add(Fail, "", err.Error(), "Check its permissions. If it is damaged, the daemon sets it aside when it next starts.")

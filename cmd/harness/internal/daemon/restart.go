@@ -1,47 +1,20 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/places"
-	"harness/cmd/harness/internal/version"
 	"harness/reconcile"
 	"harness/runtime/helper"
-	"harness/runtime/terminal"
-	"harness/status"
-	"harness/status/metrics"
 )
 
 // checkTimeout is how long a new binary gets to say what it is.
 const checkTimeout = 30 * time.Second
-
-// Status describes the daemon.
-func (c *control) Status() api.Daemon {
-	info := c.keeper.Info()
-	d := api.Daemon{
-		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
-		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
-		Listeners: c.inlets.listeners(), Notifiers: c.alerts.Notifiers(),
-	}
-	if err := cmp.Or(c.controller.StorageError(), c.logs.Err()); err != nil {
-		d.StorageError = err.Error()
-	}
-	return d
-}
-
-// Sources lists the webhooks and channels.
-func (c *control) Sources() []status.Source { return c.inlets.sources() }
-
-// Terminal returns the terminal of a live process.
-func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.processes.Terminal(token) }
 
 // Stop goes by way of the keeper, which sees it through even if this controller is killed.
 func (c *control) Stop() error { return syscall.Kill(c.keeper.Info().PID, syscall.SIGTERM) }
@@ -81,12 +54,4 @@ func checkBinary(ctx context.Context, executable string) error {
 		return errors.New("it does not answer `version --json` as Harness does")
 	}
 	return nil
-}
-
-func (c *control) scene() metrics.Scene {
-	stats := c.controller.Observer().Stats()
-	return metrics.Scene{
-		Harnesses: c.board.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
-		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable,
-	}
 }

@@ -1,0 +1,41 @@
+package daemon
+
+import (
+	"os"
+
+	"cmp"
+
+	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/version"
+	"harness/runtime/terminal"
+	"harness/status"
+	"harness/status/metrics"
+)
+
+// Status describes the daemon.
+func (c *control) Status() api.Daemon {
+	info := c.keeper.Info()
+	d := api.Daemon{
+		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
+		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
+		Listeners: c.inlets.listeners(), Notifiers: c.alerts.Notifiers(),
+	}
+	if err := cmp.Or(c.controller.StorageError(), c.logs.Err()); err != nil {
+		d.StorageError = err.Error()
+	}
+	return d
+}
+
+// Sources lists the webhooks and channels.
+func (c *control) Sources() []status.Source { return c.inlets.sources() }
+
+// Terminal returns the terminal of a live process.
+func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.processes.Terminal(token) }
+
+func (c *control) scene() metrics.Scene {
+	stats := c.controller.Observer().Stats()
+	return metrics.Scene{
+		Harnesses: c.board.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
+		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable,
+	}
+}
