@@ -88,7 +88,7 @@ func exitKeys(code *int, signal string) []any {
 }
 
 func (c *Controller) announceRun(r *status.Record) {
-	c.opts.Board.Announce(status.Change{At: c.clock.wall, Kind: status.RunChanged, Harness: r.Harness, Run: r})
+	c.opts.Statuses.Announce(status.Change{At: c.clock.wall, Kind: status.RunChanged, Harness: r.Harness, Run: r})
 	if !r.Outcome.Finished() {
 		return
 	}

@@ -186,7 +186,7 @@ func (c *Controller) announceConfig(old, next *spec.Snapshot, changed int) {
 	if len(next.Errors) > 0 {
 		message = "rejected: " + next.Errors[0].Error()
 	}
-	c.opts.Board.Announce(status.Change{At: c.clock.wall, Kind: status.ConfigChanged, Message: message})
+	c.opts.Statuses.Announce(status.Change{At: c.clock.wall, Kind: status.ConfigChanged, Message: message})
 	// An error's text may quote the file, so an alert gives only the place.
 	for _, problem := range next.Errors {
 		if !slices.ContainsFunc(old.Errors, func(p schema.Problem) bool { return p.File == problem.File }) {

@@ -42,13 +42,13 @@ type Processes interface {
 
 // Options is what a Controller works with.
 type Options struct {
-	Dir     status.Dir
-	Store   *store.Store
-	Intent  *status.Intent
-	Board   *status.Board
-	Metrics *metrics.Metrics
-	Logs    *output.Logs
-	Alerts  *notify.Sender
+	Dir      status.Dir
+	Store    *store.Store
+	Intent   *status.Intent
+	Statuses *status.Cache
+	Metrics  *metrics.Metrics
+	Logs     *output.Logs
+	Alerts   *notify.Sender
 	// Keeper tells this keeper from any other that has used the state directory.
 	Keeper string
 	// Environ is the daemon's environment.

@@ -18,10 +18,10 @@ func listed(u *unit) bool { return u.def != nil || len(u.observed.Processes) > 0
 // publish is the one place where a harness's status is written.
 func (c *Controller) publish(u *unit) {
 	if !listed(u) {
-		c.opts.Board.Remove(u.name)
+		c.opts.Statuses.Remove(u.name)
 		return
 	}
-	o, v, old := &u.observed, u.verdict, c.opts.Board.Get(u.name)
+	o, v, old := &u.observed, u.verdict, c.opts.Statuses.Get(u.name)
 	h := &status.Harness{
 		Name: u.name, State: v.State, Generation: o.Generation, ObservedGeneration: o.Generation,
 		Restarts: o.Restarts, ConsecutiveFailures: o.Failures, LastExit: o.LastExit, WaitingUntil: v.Until,
@@ -75,7 +75,7 @@ func (c *Controller) publish(u *unit) {
 		notes = append(notes, fmt.Sprintf("tool calls denied: %d", h.Usage.DeniedTools))
 	}
 	h.Note = strings.Join(notes, "; ")
-	c.opts.Board.Put(h)
+	c.opts.Statuses.Put(h)
 }
 
 func (c *Controller) conditions(u *unit, h *status.Harness) []status.Condition {

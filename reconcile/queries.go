@@ -37,7 +37,7 @@ func (c *Controller) Describe(name string) (d Detail, err error) {
 		}
 		return nil
 	})
-	if d.Status = c.opts.Board.Get(name); err == nil && d.Status == nil {
+	if d.Status = c.opts.Statuses.Get(name); err == nil && d.Status == nil {
 		err = notFound(c.Snapshot(), name)
 	}
 	return d, err

@@ -38,7 +38,7 @@ func (f *Feed) Subscribe() *Subscription {
 	return s
 }
 
-func (f *Feed) heard() bool {
+func (f *Feed) hasSubscribers() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return len(f.subs) > 0

@@ -39,8 +39,8 @@ func TestIntentThatCannotBeUsed(t *testing.T) {
 	}
 }
 
-func TestTheBoardAnnouncesOnlyWhatChanged(t *testing.T) {
-	var b Board
+func TestTheCacheAnnouncesOnlyWhatChanged(t *testing.T) {
+	var b Cache
 	sub := b.Subscribe()
 	defer sub.Close()
 	for _, state := range []State{Starting, Running, Running} {
@@ -60,7 +60,7 @@ func TestAStalledReaderIsDroppedAndToldSo(t *testing.T) {
 	for range maxBacklog + 1 {
 		f.Announce(Change{})
 	}
-	if _, err := sub.Next(t.Context()); !errors.Is(err, ErrBehind) || f.heard() {
+	if _, err := sub.Next(t.Context()); !errors.Is(err, ErrBehind) || f.hasSubscribers() {
 		t.Fatalf("Next gives %v", err)
 	}
 }

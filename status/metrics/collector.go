@@ -9,10 +9,10 @@ import (
 	"harness/status"
 )
 
-// collector turns the scene of each scrape into series, and adds the counted ones.
+// collector turns the input of each scrape into series, and adds the counted ones.
 type collector struct {
 	metrics *Metrics
-	scene   func() Scene
+	read    func() ScrapeInput
 }
 
 // Describe describes nothing, which makes this an unchecked collector.
@@ -46,10 +46,10 @@ func (t *tally) add(h *status.Harness) {
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	scene := c.scene()
-	c.metrics.freeLabels(scene.Harnesses)
+	input := c.read()
+	c.metrics.freeLabels(input.Harnesses)
 	tallies := map[string]*tally{}
-	for _, h := range scene.Harnesses {
+	for _, h := range input.Harnesses {
 		label := c.metrics.label(h.Name)
 		if tallies[label] == nil {
 			tallies[label] = &tally{states: map[status.State]int{}}
@@ -89,7 +89,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 
 	up := series(gauge, "trigger_source_up", "Whether events can arrive from the source.", "source")
 	events := series(counter, "trigger_events_total", "Events by what became of them.", "source", "outcome")
-	for _, source := range scene.Sources {
+	for _, source := range input.Sources {
 		if source.State.Up() {
 			up(1, source.Name)
 		} else {
@@ -99,9 +99,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			events(n, source.Name, outcome)
 		}
 	}
-	series(gauge, "config_errors", "Errors in the files that are rejected.")(int64(scene.ConfigErrors))
-	series(counter, "transcripts_ambiguous_total", "Transcripts credited to no harness because they could belong to two.")(scene.Ambiguous)
-	series(counter, "transcript_errors_total", "Transcript data that could not be read.")(scene.Unreadable)
+	series(gauge, "config_errors", "Errors in the files that are rejected.")(int64(input.ConfigErrors))
+	series(counter, "transcripts_ambiguous_total", "Transcripts credited to no harness because they could belong to two.")(input.Ambiguous)
+	series(counter, "transcript_errors_total", "Transcript data that could not be read.")(input.Unreadable)
 	for _, vec := range c.metrics.perHarness {
 		vec.Collect(out)
 	}

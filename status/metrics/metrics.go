@@ -19,8 +19,8 @@ const (
 	other = "__other__"
 )
 
-// Scene is what a scrape reads afresh.
-type Scene struct {
+// ScrapeInput is what a scrape reads afresh.
+type ScrapeInput struct {
 	Harnesses    []*status.Harness
 	Sources      []status.Source
 	ConfigErrors int
@@ -73,13 +73,13 @@ func New() *Metrics {
 	return m
 }
 
-// Handler serves /metrics, calling scene for each scrape.
-func (m *Metrics) Handler(scene func() Scene) http.Handler {
+// Handler serves /metrics, calling read for each scrape.
+func (m *Metrics) Handler(read func() ScrapeInput) http.Handler {
 	// Built at the first scrape, so that a daemon nobody scrapes does not pay for it.
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-			m.reconcileDuration, &collector{metrics: m, scene: scene})
+			m.reconcileDuration, &collector{metrics: m, read: read})
 		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/segmentio/encoding/json" // linked anyway by the MCP SDK, and four times as quick on a long list
 
 	"harness/status"
 )

@@ -15,7 +15,7 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
-	"harness/reconcile/webhook"
+	"harness/reconcile/source/webhook"
 	"harness/spec"
 	"harness/status"
 )

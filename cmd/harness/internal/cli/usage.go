@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +30,12 @@ A figure that no agent reported is left blank. This needs no daemon.`,
 		Args:              needs("[NAME]"),
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if days < 1 || days > 36500 {
-				return usagef("--days must be from 1 to 36500")
+			if days < 1 || days > api.MaxUsageDays {
+				return usagef("--days must be from 1 to %d", api.MaxUsageDays)
 			}
 			rows, err := a.client.Usage(cmd.Context(), days)
 			if errors.Is(err, api.ErrNoDaemon) {
-				since := time.Now().AddDate(0, 0, 1-days).Format(time.DateOnly)
+				since := api.FirstUsageDay(days)
 				rows, err = stored(a, func(r *store.Reader) ([]status.DayUsage, error) { return r.Usage(since) })
 			}
 			if err != nil {
@@ -58,7 +57,7 @@ A figure that no agent reported is left blank. This needs no daemon.`,
 			})
 		},
 	}
-	cmd.Flags().IntVar(&days, "days", 7, "cover the last `N` days, today included")
+	cmd.Flags().IntVar(&days, "days", api.DefaultUsageDays, "cover the last `N` days, today included")
 	return cmd
 }
 

@@ -19,7 +19,7 @@ import (
 // components are the parts of the controller process.
 type components struct {
 	store      *store.Store
-	board      status.Board
+	statuses   status.Cache
 	logs       *output.Logs
 	alerts     *notify.Sender
 	controller *reconcile.Controller
@@ -43,10 +43,10 @@ func (c *control) assemble() error {
 	counters := metrics.New()
 	c.logs, c.alerts = output.NewLogs(c.log), notify.New(dir.Outbox(), c.log)
 	c.controller = reconcile.New(reconcile.Options{
-		Dir: dir, Store: c.store, Intent: intent, Board: &c.board, Metrics: counters, Logs: c.logs, Alerts: c.alerts,
+		Dir: dir, Store: c.store, Intent: intent, Statuses: &c.statuses, Metrics: counters, Logs: c.logs, Alerts: c.alerts,
 		Keeper: fmt.Sprint(info.PID, " ", info.StartedAt.UnixNano()), Environ: os.Environ(), Log: c.log,
 	})
-	scrape := counters.Handler(c.scene)
+	scrape := counters.Handler(c.scrapeInput)
 	c.inlets = newInlets(c.keeper, c.controller, scrape, c.log)
 	options := c.places.SpecOptions()
 	options.Projects, options.KeepScratchpads, options.Log = intent.Projects, !info.Fresh, c.log
@@ -67,7 +67,7 @@ func (c *control) assemble() error {
 		return err
 	}
 	c.routes = &server.Server{
-		Daemon: c, Controller: c.controller, Loader: c.loader, Board: &c.board, Store: &c.store.Reader,
+		Daemon: c, Controller: c.controller, Loader: c.loader, Statuses: &c.statuses, Store: &c.store.Reader,
 		Dir: dir, Metrics: scrape, Closing: c.closing,
 	}
 	return nil

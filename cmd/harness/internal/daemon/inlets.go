@@ -10,8 +10,8 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/reconcile"
-	"harness/reconcile/channel"
-	"harness/reconcile/webhook"
+	"harness/reconcile/source/channel"
+	"harness/reconcile/source/webhook"
 	"harness/runtime/keeper"
 	"harness/spec"
 	"harness/status"

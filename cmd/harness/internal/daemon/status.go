@@ -32,10 +32,10 @@ func (c *control) Sources() []status.Source { return c.inlets.sources() }
 // Terminal returns the terminal of a live process.
 func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.processes.Terminal(token) }
 
-func (c *control) scene() metrics.Scene {
+func (c *control) scrapeInput() metrics.ScrapeInput {
 	stats := c.controller.Observer().Stats()
-	return metrics.Scene{
-		Harnesses: c.board.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
+	return metrics.ScrapeInput{
+		Harnesses: c.statuses.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
 		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable,
 	}
 }

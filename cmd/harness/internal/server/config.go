@@ -51,7 +51,7 @@ func (s *Server) reload(r *http.Request, o api.Reload) (api.Reloaded, error) {
 // unconverged lists the residents that have failed to start, and those that still may.
 func (s *Server) unconverged() (failed, pending []status.Harness) {
 	defs := s.Controller.Snapshot().Harnesses
-	for _, h := range s.Board.List() {
+	for _, h := range s.Statuses.List() {
 		if def := defs[h.Name]; (def != nil && (def.IsOneShot() || def.Scratchpad)) || len(h.InFlight) > 0 {
 			continue
 		}
@@ -143,7 +143,7 @@ func (s *Server) addScratchpad(r *http.Request, pad api.Scratchpad) (*status.Har
 	if err == nil {
 		err = s.settle(r, name)
 	}
-	return s.Board.Get(name), err
+	return s.Statuses.Get(name), err
 }
 
 // settle waits for harnesses to start or stop. What was asked for stands, so a

@@ -16,11 +16,7 @@ const recentRuns = 10
 
 func (s *Server) list(w http.ResponseWriter, _ *http.Request) error {
 	w.Header().Set("Harness-Config-Errors", strconv.Itoa(len(s.Controller.Snapshot().Errors)))
-	data, err := s.Board.ListJSON()
-	if err == nil {
-		send(w, http.StatusOK, data)
-	}
-	return err
+	return reply(w, http.StatusOK, s.Statuses.List())
 }
 
 func (s *Server) describe(r *http.Request) (api.Description, error) {
@@ -52,7 +48,7 @@ func (s *Server) order(r *http.Request, o api.Order) (*status.Harness, error) {
 	if err != nil {
 		return nil, err
 	}
-	before := s.Board.Get(name)
+	before := s.Statuses.Get(name)
 	switch api.Verb(r.PathValue("verb")) {
 	case api.Start:
 		err = c.Start(name, anyHour)
@@ -73,7 +69,7 @@ func (s *Server) order(r *http.Request, o api.Order) (*status.Harness, error) {
 	if err != nil {
 		return nil, err
 	}
-	if after := s.Board.Get(name); after != nil {
+	if after := s.Statuses.Get(name); after != nil {
 		return after, nil
 	}
 	gone := status.Harness{Name: name, State: status.Stopped, Conditions: []status.Condition{}}

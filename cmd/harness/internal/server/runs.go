@@ -5,17 +5,10 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"time"
 
 	"harness/cmd/harness/internal/api"
 	"harness/reconcile"
-	"harness/reconcile/plan"
 	"harness/status"
-)
-
-const (
-	defaultUsageDays = 7
-	maxUsageDays     = 36500
 )
 
 func (s *Server) trigger(r *http.Request) (status.Record, error) {
@@ -40,7 +33,7 @@ func (s *Server) runs(r *http.Request) ([]status.Record, error) {
 	}
 	name := r.URL.Query().Get("harness")
 	records, err := s.Store.Runs(name, int(limit))
-	if err == nil && name != "" && len(records) == 0 && s.Board.Get(name) == nil {
+	if err == nil && name != "" && len(records) == 0 && s.Statuses.Get(name) == nil {
 		_, err = s.Controller.Describe(name)
 	}
 	return records, err
@@ -58,7 +51,7 @@ func (s *Server) run(r *http.Request) (status.Record, error) {
 	ctx, done := s.lasting(r)
 	defer done()
 	// Subscribed first, so that the end cannot fall between the reading and the waiting.
-	changes := s.Board.Subscribe()
+	changes := s.Statuses.Subscribe()
 	defer changes.Close()
 	record, err := s.Store.Run(name, id)
 	for err == nil && !record.Outcome.Finished() {
@@ -80,5 +73,5 @@ func (s *Server) usage(r *http.Request) ([]status.DayUsage, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Store.Usage(plan.Day(time.Now().AddDate(0, 0, 1-int(min(cmp.Or(days, defaultUsageDays), maxUsageDays)))))
+	return s.Store.Usage(api.FirstUsageDay(cmp.Or(int(days), api.DefaultUsageDays)))
 }

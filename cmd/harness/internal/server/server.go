@@ -38,7 +38,7 @@ type Server struct {
 	Daemon     Daemon
 	Controller *reconcile.Controller
 	Loader     *spec.Loader
-	Board      *status.Board
+	Statuses   *status.Cache
 	Store      *store.Reader
 	Dir        status.Dir
 	Metrics    http.Handler
@@ -122,15 +122,11 @@ func reply(w http.ResponseWriter, httpStatus int, body any) error {
 	if err != nil {
 		return err
 	}
-	send(w, httpStatus, data)
-	return nil
-}
-
-func send(w http.ResponseWriter, httpStatus int, data []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(data)+1))
 	w.WriteHeader(httpStatus)
 	_, _ = w.Write(append(data, '\n')) // a client that has gone needs no answer
+	return nil
 }
 
 // answer makes a handler of a function whose result is the reply.

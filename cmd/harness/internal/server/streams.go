@@ -14,7 +14,7 @@ import (
 func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 	ctx, done := s.lasting(r)
 	defer done()
-	changes := s.Board.Subscribe()
+	changes := s.Statuses.Subscribe()
 	defer changes.Close()
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	out, enc := http.NewResponseController(w), json.NewEncoder(w)

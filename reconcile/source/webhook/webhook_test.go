@@ -216,7 +216,7 @@ func TestABodyThatNeverComesIsAnsweredAtTheDeadline(t *testing.T) {
 }
 
 func BenchmarkDelivery(b *testing.B) {
-	body, err := os.ReadFile("../../../shared/data/forge-payloads/github/pull_request__opened.json")
+	body, err := os.ReadFile("../../../../shared/data/forge-payloads/github/pull_request__opened.json")
 	if err != nil {
 		b.Skip("the sample payloads are not in ../shared")
 	}
