@@ -1,6 +1,7 @@
 package output
 
 import (
+	"iter"
 	"path/filepath"
 	"strings"
 	"unicode"
@@ -9,28 +10,77 @@ import (
 // minSecret is the length from which a variable's value is masked: shorter ones are flags and numbers.
 const minSecret = 8
 
-// IsSecretName reports whether a variable's or header's name marks its value as secret.
+// match says how a word must appear in a name to count.
+type match func(nameWord, word string) bool
+
+func never(string, string) bool           { return false }
+func whole(nameWord, word string) bool    { return nameWord == word }
+func anywhere(nameWord, word string) bool { return strings.Contains(nameWord, word) }
+func atEnd(nameWord, word string) bool {
+	return strings.HasSuffix(strings.TrimSuffix(nameWord, "S"), word)
+}
+
+// secretWords mark a name's value as secret. Variables are matched more narrowly than
+// headers: masking GIT_AUTHOR_NAME would garble logs, while dropping a header costs little.
+var secretWords = []struct {
+	word                 string
+	inVariable, inHeader match
+}{
+	{"SECRET", anywhere, anywhere},
+	{"PASSW", anywhere, anywhere},
+	{"KEY", atEnd, anywhere},
+	{"TOKEN", atEnd, anywhere},
+	{"PASSPHRASE", atEnd, anywhere},
+	{"CREDENTIAL", atEnd, anywhere},
+	{"AUTH", whole, anywhere},
+	{"AUTHORIZATION", whole, anywhere},
+	{"COOKIE", whole, anywhere},
+	{"JWT", whole, anywhere},
+	{"BEARER", whole, whole},
+	{"CREDS", whole, whole},
+	{"DSN", whole, whole},
+	{"PASS", whole, whole},
+	{"PAT", whole, whole},
+	{"PWD", whole, whole},
+	{"ASSERTION", never, anywhere},
+	{"HMAC", never, anywhere},
+	{"OIDC", never, anywhere},
+	{"SESSION", never, anywhere},
+	{"SIGNATURE", never, anywhere},
+}
+
+// IsSecretName reports whether the name of a variable, or of a header in the config, marks its value as secret.
 func IsSecretName(name string) bool {
-	name = strings.ToUpper(name)
-	if name == "PWD" {
+	if strings.EqualFold(name, "PWD") {
 		return false
 	}
-	for _, word := range strings.FieldsFunc(name, func(r rune) bool { return !unicode.IsLetter(r) }) {
-		switch word {
-		case "AUTH", "AUTHORIZATION", "PASS", "PWD", "PAT", "CREDS", "COOKIE", "BEARER", "JWT", "DSN":
-			return true
-		}
-		if strings.Contains(word, "SECRET") || strings.Contains(word, "PASSW") {
-			return true
-		}
-		word = strings.TrimSuffix(word, "S")
-		for _, end := range [...]string{"KEY", "TOKEN", "PASSPHRASE", "CREDENTIAL"} {
-			if strings.HasSuffix(word, end) {
+	for nameWord := range wordsOf(name) {
+		for _, secret := range secretWords {
+			if secret.inVariable(nameWord, secret.word) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// IsSecretHeader reports whether a request's header may carry a credential, and so must not be stored.
+func IsSecretHeader(name string) bool {
+	if strings.EqualFold(name, "Idempotency-Key") {
+		return false
+	}
+	for nameWord := range wordsOf(name) {
+		for _, secret := range secretWords {
+			if secret.inHeader(nameWord, secret.word) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func wordsOf(name string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(strings.ToUpper(name), func(r rune) bool { return !unicode.IsLetter(r) })
 }
 
 // SecretsOf returns the values to mask from a list of NAME=value entries.
