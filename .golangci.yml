@@ -57,7 +57,7 @@ linters:
         spec:
           list-mode: lax
           files: ["${config-path}/spec/*.go", "${config-path}/spec/**/*.go"]
-          allow: [harness/schema, harness/spec]
+          allow: [harness/schema, harness/spec, harness/runtime/git]
           deny: [{pkg: harness/, desc: "see docs/architecture.md"}]
         status:
           list-mode: lax

@@ -3,18 +3,17 @@
 package worktree
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
-	"harness/runtime/helper"
+	"harness/runtime/git"
 )
 
 // baseRef is private to each worktree, and marks the commit that it began at.
@@ -25,25 +24,13 @@ type Git struct {
 	Env []string
 }
 
-// run returns git's output, or an error with the last line that it complained in.
-func (g Git) run(ctx context.Context, dir string, args ...string) (string, error) {
-	// Hooks are off: core.hooksPath may point into the tree, which may be a stranger's commit.
-	cmd := helper.Command(ctx, "git", append([]string{"-c", "core.hooksPath=/dev/null", "-C", dir}, args...)...)
-	cmd.Env = append(slices.DeleteFunc(slices.Clone(g.Env), namesRepository), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		said := strings.TrimSpace(stderr.String())
-		return "", fmt.Errorf("git %s: %w: %s", args[0], err, said[strings.LastIndexByte(said, '\n')+1:])
-	}
-	return strings.TrimSuffix(string(out), "\n"), nil
-}
+// ErrSetup marks a failure of Create that is the machine's or the config's, so
+// that any other event would fail too: git or the workdir is missing, the workdir
+// is in no repository with a commit, or there is no room or permission for the tree.
+var ErrSetup = errors.New("cannot set up a worktree")
 
-// namesRepository reports whether a variable would turn git to another checkout than -C names.
-func namesRepository(variable string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}, name)
+func (g Git) run(ctx context.Context, dir string, args ...string) (string, error) {
+	return git.Client{Env: g.Env}.Run(ctx, dir, args...)
 }
 
 // Create makes a worktree at path from the repository that holds workdir, at
@@ -52,7 +39,7 @@ func namesRepository(variable string) bool {
 func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
 	commit, err := g.run(ctx, workdir, "rev-parse", "--verify", "HEAD")
 	if err != nil {
-		return fmt.Errorf("workdir %s must be in a git repository with a commit: %w", workdir, err)
+		return fmt.Errorf("%w: workdir %s must be in a git repository with a commit: %w", ErrSetup, workdir, err)
 	}
 	if sha != "" {
 		if err := g.obtain(ctx, workdir, sha); err != nil {
@@ -61,21 +48,43 @@ func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
 		commit = sha
 	}
 	if err := errors.Join(os.RemoveAll(path), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrSetup, err)
 	}
-	// Twice forced, it takes over a registration that is stale and locked.
-	err = g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, commit)
-	for _, args := range [][]string{{"update-ref", baseRef, commit}, {"reset", "--hard", "--quiet", "--no-recurse-submodules"}} {
-		if err == nil {
-			_, err = g.run(ctx, path, args...)
-		}
-	}
+	err = g.checkOut(ctx, workdir, path, commit)
 	if err != nil {
 		// Half a checkout would pass for uncommitted work, and be kept for ever.
 		_ = os.RemoveAll(path)
 		_ = g.register(context.WithoutCancel(ctx), workdir, "remove", "--force", "--force", path)
 	}
 	return err
+}
+
+func (g Git) checkOut(ctx context.Context, workdir, path, commit string) error {
+	// Twice forced, it takes over a registration that is stale and locked.
+	err := g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, commit)
+	if err == nil {
+		_, err = g.run(ctx, path, "update-ref", baseRef, commit)
+	}
+	if err != nil {
+		// Nothing of the commit's content has been touched yet.
+		return fmt.Errorf("%w: %w", ErrSetup, err)
+	}
+	_, err = g.run(ctx, path, "reset", "--hard", "--quiet", "--no-recurse-submodules")
+	if err != nil && cannotWrite(err) {
+		return fmt.Errorf("%w: %w", ErrSetup, err)
+	}
+	return err
+}
+
+// cannotWrite reports whether git failed because the disk takes no writes. Only its message tells.
+func cannotWrite(err error) bool {
+	said := strings.ToLower(err.Error())
+	for _, cause := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EROFS} {
+		if strings.Contains(said, ": "+cause.Error()) {
+			return true
+		}
+	}
+	return strings.Contains(said, "insufficient permission for adding an object")
 }
 
 // registering admits one `git worktree` at a time: git fails when it meets another's half-written entry.
@@ -111,10 +120,18 @@ func (g Git) obtain(ctx context.Context, workdir, sha string) error {
 		// It reads every worktree's entry, and may have met one that was being made.
 		_, err = g.run(ctx, workdir, fetch...)
 	}
-	if err != nil {
-		return &NoCommitError{Workdir: workdir, Why: strings.ReplaceAll(err.Error(), sha, "<sha>")}
+	if err == nil {
+		// The id may be that of a tree or a blob.
+		_, err = g.run(ctx, workdir, "cat-file", "-e", sha+"^{commit}")
 	}
-	return nil
+	if err == nil {
+		return nil
+	}
+	why := strings.ReplaceAll(err.Error(), sha, "<sha>")
+	if cannotWrite(err) {
+		return fmt.Errorf("%w: %s", ErrSetup, why)
+	}
+	return &NoCommitError{Workdir: workdir, Why: why}
 }
 
 // Enter returns the directory of the worktree at path that corresponds to

@@ -9,12 +9,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
+	"harness/runtime/git"
 	"harness/spec/disk"
 )
 
@@ -82,14 +81,14 @@ func isRepository(dotGit string) bool {
 }
 
 func (x Index) list(top string, steps []string) error {
-	gitDir, err := git(top, nil, "rev-parse", "--absolute-git-dir")
+	gitDir, err := run(top, nil, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return err
 	}
 	if _, err := os.Lstat(filepath.Join(gitDir, "index.lock")); err == nil {
 		return ErrLocked
 	}
-	out, err := git(top, nil, append([]string{"ls-files", "--stage", "--debug", "-z", "--"}, steps...)...)
+	out, err := run(top, nil, append([]string{"ls-files", "--stage", "--debug", "-z", "--"}, steps...)...)
 	if err != nil {
 		return err
 	}
@@ -136,7 +135,7 @@ func (x Index) Brought(earlier Entries, accepted map[string][]byte) (bool, error
 			return true, nil
 		}
 		// With --path, line ends and filters are applied as `git add` applies them.
-		object, err := git(WorkTree(step), content, "hash-object", "--stdin", "--path", step)
+		object, err := run(WorkTree(step), content, "hash-object", "--stdin", "--path", step)
 		if err != nil || object != fields[1] {
 			return true, err
 		}
@@ -154,19 +153,9 @@ func (x Index) restored(step string, accepted []byte) bool {
 	return err != nil || !bytes.Equal(now, accepted)
 }
 
-func git(dir string, stdin []byte, args ...string) (string, error) {
+func run(dir string, stdin []byte, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "git", append([]string{"--literal-pathspecs", "-c", "core.fsmonitor=false"}, args...)...)
-	cmd.Dir, cmd.Stdin, cmd.WaitDelay = dir, bytes.NewReader(stdin), time.Second
-	// A daemon started from a git hook inherits variables that name another repository.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "GIT_") && !strings.HasPrefix(v, "GIT_CONFIG_")
-	})
-	out, err := cmd.Output()
-	if exit := new(exec.ExitError); errors.As(err, &exit) && len(exit.Stderr) > 0 {
-		line, _, _ := strings.Cut(string(exit.Stderr), "\n")
-		return "", fmt.Errorf("git %s: %s", args[0], line)
-	}
-	return strings.TrimSuffix(string(out), "\n"), err
+	client := git.Client{Env: os.Environ(), Stdin: bytes.NewReader(stdin)}
+	return client.Run(ctx, dir, append([]string{"--literal-pathspecs"}, args...)...)
 }

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"archive/tar"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,12 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"harness/runtime/git"
 	"harness/schema"
 	"harness/spec"
 )
@@ -70,7 +68,9 @@ func repositoryName(url string) string {
 }
 
 func (f *Fetched) fetch(ctx context.Context, src Source) error {
-	repo, ref, folder := repository(filepath.Join(f.scratch, "git")), cmp.Or(src.Ref, "HEAD"), "packages/"+src.Name
+	repo := repository(filepath.Join(f.scratch, "git"))
+	ref := cmp.Or(src.Ref, "HEAD")
+	folder := "packages/" + src.Name
 	if _, err := repo.output(ctx, "clone", "--bare", "--quiet", "--", src.URL, string(repo)); err != nil {
 		return fmt.Errorf("cannot clone the repository: %w", err)
 	}
@@ -114,22 +114,11 @@ func (f *Fetched) Close() error { return os.RemoveAll(f.scratch) }
 // repository is the path of a bare clone.
 type repository string
 
-func (r repository) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"--git-dir", string(r)}, args...)...)
-	// Under a git hook these point at the caller's repository.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}, name)
-	})
-	return cmd
-}
+// userGit may ask for credentials, since a person runs `harness package`.
+func userGit() git.Client { return git.Client{Env: os.Environ(), Interactive: true} }
 
 func (r repository) output(ctx context.Context, args ...string) (string, error) {
-	out, err := r.command(ctx, args...).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-		err = errors.New(string(bytes.TrimSpace(exit.Stderr)))
-	}
-	return string(bytes.TrimSpace(out)), err
+	return userGit().Run(ctx, "", append([]string{"--git-dir=" + string(r)}, args...)...)
 }
 
 // export writes a tree to dir exactly as it was committed.
@@ -142,7 +131,7 @@ func (r repository) export(ctx context.Context, tree, dir string) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	cmd := r.command(ctx, "archive", "--format=tar", tree)
+	cmd := userGit().Command(ctx, "", "--git-dir="+string(r), "archive", "--format=tar", tree)
 	out, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
@@ -174,14 +163,16 @@ func unpack(archive *tar.Reader, dir string) error {
 		if err != nil {
 			return err
 		}
-		if size += entry.Size; size > maxBytes || files >= maxFiles {
+		size += entry.Size
+		if size > maxBytes || files >= maxFiles {
 			return fmt.Errorf("it is too large; a package holds at most %d MiB in %d files", maxBytes>>20, maxFiles)
 		}
 		switch name := path.Clean(entry.Name); entry.Typeflag {
 		case tar.TypeDir:
 			err = root.Mkdir(name, 0o700)
 		case tar.TypeSymlink:
-			links, err = append(links, name), root.Symlink(entry.Linkname, name)
+			links = append(links, name)
+			err = root.Symlink(entry.Linkname, name)
 		case tar.TypeReg:
 			err = unpackFile(root, name, 0o600|entry.FileInfo().Mode()&0o100, archive)
 		}

@@ -24,7 +24,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func git(t *testing.T, dir string, args ...string) string {
+func runGit(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "git", append([]string{"-C", dir, "-c", "user.name=t", "-c", "user.email=t@example.com"}, args...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}
@@ -49,10 +49,10 @@ func commit(t *testing.T, repo string, files map[string]string) string {
 			check(t, os.WriteFile(path, []byte(content), 0o600))
 		}
 	}
-	git(t, repo, "init", "-q")
-	git(t, repo, "add", "-A")
-	git(t, repo, "commit", "-qm", "change")
-	return git(t, repo, "rev-parse", "HEAD")
+	runGit(t, repo, "init", "-q")
+	runGit(t, repo, "add", "-A")
+	runGit(t, repo, "commit", "-qm", "change")
+	return runGit(t, repo, "rev-parse", "HEAD")
 }
 
 func install(t *testing.T, store string, src Source) schema.Pin {

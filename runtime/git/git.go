@@ -1,0 +1,82 @@
+// Package git is the one way in which Harness calls git. It runs no hook of a
+// repository, and ignores the variables that would point git at another one.
+package git
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"harness/runtime/helper"
+)
+
+// ignoredVariables change which repository or files a command means. A process
+// that a git hook started inherits some of them.
+var ignoredVariables = []string{
+	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+	"GIT_COMMON_DIR", "GIT_PREFIX", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+}
+
+// Client runs git commands.
+type Client struct {
+	// Env is git's environment, which supplies its credentials.
+	Env []string
+	// Interactive lets git ask for credentials on the caller's terminal.
+	Interactive bool
+	// Stdin, if not nil, is git's standard input.
+	Stdin io.Reader
+}
+
+// Command returns a command that acts as if started in dir, or in the caller's directory if dir is "".
+func (c Client) Command(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	// Hooks and fsmonitor may name programs in the tree, which may be a stranger's commit.
+	// -C stands in for Cmd.Dir: a chdir to a dead mount between fork and exec can freeze this whole process.
+	args = append([]string{"-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-C", dir}, args...)
+	env := slices.DeleteFunc(slices.Clone(c.Env), isIgnored)
+	env = append(env, "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
+
+	var cmd *exec.Cmd
+	if c.Interactive {
+		cmd = exec.CommandContext(ctx, "git", args...)
+	} else {
+		cmd = helper.Command(ctx, "git", args...)
+		env = append(env, "GIT_TERMINAL_PROMPT=0")
+	}
+	cmd.Env = env
+	cmd.Stdin = c.Stdin
+	return cmd
+}
+
+func isIgnored(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains(ignoredVariables, name)
+}
+
+// Run runs a command and returns its output without the final newline. An error quotes what git said.
+func (c Client) Run(ctx context.Context, dir string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := c.Command(ctx, dir, args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err == nil {
+		return strings.TrimSuffix(string(out), "\n"), nil
+	}
+	err = fmt.Errorf("git %s: %w", subcommand(args), err)
+	if said := strings.Fields(stderr.String()); len(said) > 0 {
+		err = fmt.Errorf("%w: %.1000s", err, strings.Join(said, " "))
+	}
+	return "", err
+}
+
+func subcommand(args []string) string {
+	for _, arg := range args {
+		if !strings.HasPrefix(arg, "-") {
+			return arg
+		}
+	}
+	return ""
+}
