@@ -206,11 +206,13 @@ func (c *config) markWaiting() map[string]bool {
 			continue
 		}
 		held := f.project.why != ""
+		gone := held && f.reader.Stamp == (disk.Stamp{})
 		waiting[f.path] = held
 		for k := range f.force {
-			if h := c.fleet.view.Harnesses[k.Name]; h.Waiting != held {
+			if h := c.fleet.view.Harnesses[k.Name]; h.Waiting != held || h.FileGone != gone {
 				marked := *h
 				marked.Waiting = held
+				marked.FileGone = gone
 				c.fleet.setHarness(k.Name, &marked)
 				c.changed = true
 			}

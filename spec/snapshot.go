@@ -94,6 +94,8 @@ type Harness struct {
 	ExecDigest string
 	// Waiting says that a change which git brought waits for `harness up`.
 	Waiting bool
+	// FileGone says that the project waits and its file is missing.
+	FileGone bool
 
 	source   excerpt
 	pkg      *schema.Package
