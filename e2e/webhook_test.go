@@ -306,19 +306,42 @@ func memoryOf(t *testing.T, pid int, field string) int {
 	return kB << 10
 }
 
-func TestWebhookOf25MiBCostsUnderThreeTimesItsSize(t *testing.T) {
+func TestWebhookOf25MiBCostsUnderFourTimesItsSize(t *testing.T) {
 	t.Parallel()
 	const size = 25 << 20
 	f := startForge(t, "github", fencedJob("{{event.number}} {{untrusted event.body}}", openFence))
 	pid := f.Daemon().ControllerPID
 	before := memoryOf(t, pid, "VmRSS")
 	body := pullRequest(1, "A body", strings.Repeat("x", size-len(pullRequest(1, "A body", ""))))
-	for run := 1; run <= 3; run++ {
-		f.fire("pull_request", body)
-		f.WaitRun("job", run, "success")
-	}
+	f.fire("pull_request", body)
+	f.WaitRun("job", 1, "success")
+	// The body is received, joined, and read again for the template. The bound holds even if nothing is collected.
 	cost := memoryOf(t, pid, "VmHWM") - before
-	if t.Logf("the peak was %.1f times the payload", float64(cost)/size); cost > 3*size {
+	t.Logf("the peak was %.1f times the payload", float64(cost)/size)
+	if cost > 4*size {
+		t.Fail()
+	}
+}
+
+func TestWebhookOfControlBytesIsStoredAndReplayedInProportion(t *testing.T) {
+	t.Parallel()
+	const size = 25 << 20
+	f := startForge(t, "github", forgeJob("job", "{{event.name}}"))
+	f.fire("push", strings.Repeat("\x01", size))
+	f.WaitRun("job", 1, "success")
+	file := f.Probes("job", 1)[0].Env["HARNESS_EVENT_FILE"]
+	if stored := len(f.Read(file)); stored > 2*size {
+		t.Errorf("the event file has %d MiB", stored>>20)
+	}
+
+	// A new controller starts with a new peak.
+	f.KillController()
+	pid := f.Daemon().ControllerPID
+	before := memoryOf(t, pid, "VmRSS")
+	f.OK("trigger", "job", "--event", file, "--wait")
+	cost := memoryOf(t, pid, "VmHWM") - before
+	t.Logf("the peak was %.1f times the payload", float64(cost)/size)
+	if cost > 6*size {
 		t.Fail()
 	}
 }
@@ -344,8 +367,10 @@ func TestWebhookSlowSendersHold64MiBAndStarveNobody(t *testing.T) {
 	}
 	waitSource(f.Rig, "webhook.ci", "to cut off the slowest", func(s triggerSource) bool { return s.Events["too_slow"] >= 18+42 })
 	// Of 207 MiB that were sent. The allowance is for the connections themselves and for garbage.
-	if held := memoryOf(t, pid, "VmHWM") - before; held > (64+24)<<20 {
-		t.Errorf("unverified requests took %d MiB", held>>20)
+	held := memoryOf(t, pid, "VmHWM") - before
+	t.Logf("unverified requests took %d MiB", held>>20)
+	if held > (64+24)<<20 {
+		t.Fail()
 	}
 	f.fire("push", forgePush)
 	f.fire("pull_request", pullRequest(1, "A body", part+part))

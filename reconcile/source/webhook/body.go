@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
-	// A body of up to smallBody bytes is read onto the heap. Any other is paid for in steps of that size.
-	smallBody = 64 << 10
+	// A body that declares at most chunkSize bytes is small. Any other is read a chunk at a time.
+	chunkSize = 64 << 10
 	// Unverified bodies share 64 MiB, in two parts so that large ones cannot push out the usual small ones.
 	smallBudget = 13 << 20
 	largeBudget = 51 << 20
@@ -26,13 +25,16 @@ var (
 	errTooSlow  = errors.New("a delivery's body was cut off or came too slowly")
 )
 
-// body is a request's body while it is unverified. A large one lies in a mapping
-// of its own: only the bytes that have arrived take up memory, growing copies
-// nothing, and a refused body is gone at once instead of at the next collection.
+// freeChunks lets a body reuse the memory of one that was refused. Otherwise that memory
+// would wait for the garbage collector, outside the budget.
+var freeChunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+// body is a request's body while it is unverified. It is held in chunks, so that a
+// sender takes up memory only for what it has sent, and growing copies nothing.
 type body struct {
-	data    []byte
-	mapping []byte
-	lease   *lease
+	chunks [][]byte // the first size bytes are the body
+	size   int
+	lease  *lease
 }
 
 // receive reads a body of at most limit bytes. Unless it fails, the caller must close the body.
@@ -42,14 +44,14 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, limit int64) (
 		b   body
 		err error
 	)
-	if r.ContentLength >= 0 && r.ContentLength <= smallBody {
+	if r.ContentLength >= 0 && r.ContentLength <= chunkSize {
 		b.lease = h.small.open(interrupt)
 		err = b.readSmall(r.Body, int(r.ContentLength))
 	} else {
 		b.lease = h.large.open(interrupt)
 		err = b.readLarge(r.Body, int(limit))
 	}
-	if !b.lease.settle() && err == nil {
+	if !b.lease.endRead() && err == nil {
 		err = errTooSlow
 	}
 	if err != nil {
@@ -63,87 +65,88 @@ func (b *body) readSmall(r io.Reader, size int) error {
 	if !b.lease.grow(size) {
 		return errTooSlow
 	}
-	b.data = make([]byte, size)
-	if _, err := io.ReadFull(r, b.data); err != nil {
+	b.chunks = [][]byte{make([]byte, size)}
+	b.size = size
+	if _, err := io.ReadFull(r, b.chunks[0]); err != nil {
 		return errTooSlow
 	}
 	return nil
 }
 
 func (b *body) readLarge(r io.Reader, limit int) error {
-	var err error
-	// The byte past the limit tells a body that is too large from one that just fits.
-	if b.mapping, err = unix.Mmap(-1, 0, limit+1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
-		return fmt.Errorf("no memory for a delivery: %w", err)
-	}
-	avoidHugePages(b.mapping)
-	for size, paid := 0, 0; size <= limit; {
-		if size == paid {
-			if !b.lease.grow(smallBody) {
+	for {
+		if b.size == len(b.chunks)*chunkSize {
+			if !b.lease.grow(chunkSize) {
 				return errTooSlow
 			}
-			paid = min(paid+smallBody, len(b.mapping))
+			b.chunks = append(b.chunks, freeChunks.Get().(*[chunkSize]byte)[:])
 		}
-		n, err := r.Read(b.mapping[size:paid])
-		size += n
-		if errors.Is(err, io.EOF) && size <= limit {
-			b.data = b.mapping[:size]
+		n, err := r.Read(b.chunks[len(b.chunks)-1][b.size%chunkSize:])
+		b.size += n
+		switch {
+		case b.size > limit:
+			return errTooLarge
+		case errors.Is(err, io.EOF):
 			return nil
-		}
-		if err != nil && size <= limit {
+		case err != nil:
 			return errTooSlow
 		}
 	}
-	return errTooLarge
 }
 
-// keep returns the bytes in a form that outlives close. It empties a mapping as
-// it copies, so that the body is not in memory twice.
-func (b *body) keep() []byte {
-	if b.mapping == nil {
-		return b.data
+// parts returns the body's bytes in order. They are valid until close.
+func (b *body) parts() [][]byte {
+	parts := slices.Clone(b.chunks)
+	rest := b.size
+	for i, chunk := range parts {
+		parts[i] = chunk[:min(len(chunk), rest)]
+		rest -= len(parts[i])
 	}
-	const step = 1 << 20
-	kept := make([]byte, len(b.data))
-	for at := 0; at < len(kept); at += step {
-		part := b.data[at:min(at+step, len(kept))]
-		copy(kept[at:], part)
-		_ = unix.Madvise(part, unix.MADV_DONTNEED)
-	}
-	return kept
+	return parts
 }
+
+func (b *body) at(i int) *byte { return &b.chunks[i/chunkSize][i%chunkSize] }
 
 func (b *body) close() {
-	if b.mapping != nil {
-		_ = unix.Munmap(b.mapping)
+	for _, chunk := range b.chunks {
+		if len(chunk) == chunkSize {
+			freeChunks.Put((*[chunkSize]byte)(chunk))
+		}
 	}
+	b.chunks = nil
 	b.lease.release()
 }
 
 // unwrap replaces a form that holds only a payload field with that field's
-// value. It decodes in place, because Gitea signs the decoded text and an
-// unverified body may not take more memory than it has paid for.
+// value. It decodes in place, because Gitea signs the decoded text and a
+// copy of an unverified body would be outside the budget.
 //
 // The content type is not signed. Were the field sought anywhere but at the
 // start, a signed JSON body that quotes "&payload=" could be sent again as a
 // form, and the quoted text would pass for the forge's own.
 func (b *body) unwrap(contentType string) {
+	const field = "payload="
 	mediaType, _, _ := strings.Cut(contentType, ";")
-	encoded, isPayload := bytes.CutPrefix(b.data, []byte("payload="))
-	if !isPayload || !strings.EqualFold(strings.TrimSpace(mediaType), "application/x-www-form-urlencoded") || bytes.IndexByte(encoded, '&') >= 0 {
+	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/x-www-form-urlencoded") {
 		return
 	}
-	decoded := b.data[:0]
-	for i := 0; i < len(encoded); i++ {
-		c := [1]byte{encoded[i]}
+	parts := b.parts()
+	hasSeparator := func(part []byte) bool { return bytes.IndexByte(part, '&') >= 0 }
+	if !bytes.HasPrefix(parts[0], []byte(field)) || slices.ContainsFunc(parts, hasSeparator) {
+		return
+	}
+	decoded := 0
+	for i := len(field); i < b.size; i++ {
+		c := [1]byte{*b.at(i)}
 		if c[0] == '+' {
 			c[0] = ' '
-		} else if c[0] == '%' && i+2 < len(encoded) {
-			if _, err := hex.Decode(c[:], encoded[i+1:i+3]); err == nil {
+		} else if c[0] == '%' && i+2 < b.size {
+			if _, err := hex.Decode(c[:], []byte{*b.at(i + 1), *b.at(i + 2)}); err == nil {
 				i += 2
 			}
 		}
-		decoded = append(decoded, c[0])
+		*b.at(decoded) = c[0]
+		decoded++
 	}
-	b.data = decoded
+	b.size = decoded
 }

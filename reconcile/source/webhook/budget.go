@@ -66,9 +66,9 @@ func (l *lease) grow(n int) bool {
 	return true
 }
 
-// settle says that the body is in. From here the lease cannot be evicted, and
-// its bytes count as about to be freed. It reports false if it came too late.
-func (l *lease) settle() bool {
+// endRead is called when reading the body has ended. From here the lease cannot be evicted,
+// and its bytes count as about to be freed. It reports false if the lease was evicted first.
+func (l *lease) endRead() bool {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -79,7 +79,7 @@ func (l *lease) settle() bool {
 	return !l.evicted
 }
 
-// release gives a settled lease's bytes back.
+// release gives the lease's bytes back, after endRead.
 func (l *lease) release() {
 	b := l.budget
 	b.mu.Lock()

@@ -71,18 +71,20 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 	return p, nil
 }
 
-func (p *protocol) mac(h http.Header, body []byte) []byte {
+func (p *protocol) mac(h http.Header, body [][]byte) []byte {
 	mac := hmac.New(sha256.New, p.key)
 	if p.style == standard {
 		mac.Write([]byte(h.Get(standardID) + "." + h.Get(standardTime) + "."))
 	}
-	mac.Write(body)
+	for _, part := range body {
+		mac.Write(part)
+	}
 	return mac.Sum(nil)
 }
 
-// screen refuses whatever the headers alone can refuse, before a body takes up
+// checkHeaders refuses whatever the headers alone can refuse, before a body takes up
 // memory. For a token that is the whole proof.
-func (p *protocol) screen(h http.Header, now time.Time) error {
+func (p *protocol) checkHeaders(h http.Header, now time.Time) error {
 	proof := h.Get(p.proof)
 	if proof == "" {
 		return fmt.Errorf("a delivery had no %s header; set the secret at the sender, and check verify", p.proof)
@@ -112,8 +114,8 @@ func (p *protocol) screen(h http.Header, now time.Time) error {
 	return nil
 }
 
-// verify finishes the proof of a delivery that passed screen.
-func (p *protocol) verify(h http.Header, body []byte) error {
+// verify checks the signature of a delivery that passed checkHeaders. The body is given in parts.
+func (p *protocol) verify(h http.Header, body [][]byte) error {
 	switch p.style {
 	case token:
 		return nil
@@ -138,7 +140,7 @@ func (p *protocol) mismatch() error {
 	return fmt.Errorf("a delivery's %s did not match the secret; set the same secret at the sender", p.proof)
 }
 
-func (p *protocol) sign(h http.Header, body []byte) string {
+func (p *protocol) sign(h http.Header, body [][]byte) string {
 	switch p.style {
 	case hexMAC:
 		return p.prefix + hex.EncodeToString(p.mac(h, body))

@@ -75,7 +75,7 @@ func signedHeader(def *spec.Webhook, eventName string, payload []byte) (http.Hea
 	if p.style == standard {
 		h.Set(standardTime, strconv.FormatInt(time.Now().Unix(), 10))
 	}
-	h.Set(p.proof, p.sign(h, payload))
+	h.Set(p.proof, p.sign(h, [][]byte{payload}))
 	return h, nil
 }
 

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,7 +9,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -50,18 +50,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Memory is handed back before and after a body larger than hugeBody. The
-// collector, left to itself, lets three or four of them pile up.
-const hugeBody = 4 << 20
-
 func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, rt *route) {
 	payload, outcome, err := h.verified(w, r, rt)
 	if err != nil {
 		rt.refuse(w, outcome, err)
 		return
-	}
-	if len(payload) > hugeBody {
-		defer debug.FreeOSMemory()
 	}
 	id := rt.deliveryID(rt.Verify, r.Header)
 	e := event.NewWebhook(rt.source, event.Webhook{
@@ -100,7 +93,7 @@ func (h *Handler) verified(w http.ResponseWriter, r *http.Request, rt *route) ([
 	if rt.broken != nil {
 		return nil, source.Unavailable, rt.broken
 	}
-	if err := rt.screen(r.Header, time.Now()); err != nil {
+	if err := rt.checkHeaders(r.Header, time.Now()); err != nil {
 		// Reading to the end lets the sender see the answer instead of a reset.
 		if n, _ := io.CopyN(io.Discard, r.Body, rt.MaxBody+1); n > rt.MaxBody {
 			return nil, source.TooLarge, errTooLarge
@@ -108,29 +101,24 @@ func (h *Handler) verified(w http.ResponseWriter, r *http.Request, rt *route) ([
 		return nil, source.Unauthorized, err
 	}
 	b, err := h.receive(w, r, rt.MaxBody)
-	switch {
-	case errors.Is(err, errTooLarge):
+	if errors.Is(err, errTooLarge) {
 		return nil, source.TooLarge, err
-	case errors.Is(err, errTooSlow):
+	}
+	if err != nil {
 		return nil, source.TooSlow, err
-	case err != nil:
-		return nil, source.Unavailable, err
 	}
 	defer b.close()
 	contentType := r.Header.Get("Content-Type")
 	if rt.signsUnwrapped {
 		b.unwrap(contentType)
 	}
-	if err := rt.verify(r.Header, b.data); err != nil {
+	if err := rt.verify(r.Header, b.parts()); err != nil {
 		return nil, source.Unauthorized, err
 	}
 	if !rt.signsUnwrapped {
 		b.unwrap(contentType)
 	}
-	if len(b.data) > hugeBody {
-		debug.FreeOSMemory()
-	}
-	return b.keep(), "", nil
+	return bytes.Join(b.parts(), nil), "", nil
 }
 
 // wants applies the source's own filters.

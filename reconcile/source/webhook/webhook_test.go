@@ -78,7 +78,7 @@ func TestPublishedSignaturesVerify(t *testing.T) {
 
 func TestOnlyTheRightProofPasses(t *testing.T) {
 	for _, scheme := range event.Schemes {
-		for _, body := range []string{"{}", strings.Repeat("x", 3*smallBody), strings.Repeat("x", 1<<20)} {
+		for _, body := range []string{"{}", strings.Repeat("x", 3*chunkSize), strings.Repeat("x", 1<<20)} {
 			def := hook(scheme, "c2VjcmV0")
 			h, s := serving(def)
 			rt := h.routes.Load().byName["ci"]
@@ -129,10 +129,16 @@ func TestAPayloadQuotedInSignedJSONIsNoForm(t *testing.T) {
 
 func TestUnwrapAgreesWithTheStandardLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.SliceOf(rapid.Byte()).Draw(t, "payload")
-		b := body{data: []byte(url.Values{"payload": {string(want)}}.Encode())}
-		if b.unwrap("Application/X-WWW-Form-Urlencoded; charset=utf-8"); !bytes.Equal(b.data, want) {
-			t.Fatalf("got %q", b.data)
+		// The padding puts the escapes across the end of the first chunk.
+		padding := bytes.Repeat([]byte("x"), chunkSize-rapid.IntRange(0, 20).Draw(t, "gap"))
+		want := append(padding, rapid.SliceOf(rapid.Byte()).Draw(t, "payload")...)
+		b := body{lease: newBudget(largeBudget).open(nil)}
+		if err := b.readLarge(strings.NewReader(url.Values{"payload": {string(want)}}.Encode()), 1<<20); err != nil {
+			t.Fatal(err)
+		}
+		b.unwrap("Application/X-WWW-Form-Urlencoded; charset=utf-8")
+		if got := bytes.Join(b.parts(), nil); !bytes.Equal(got, want) {
+			t.Fatalf("got %q", bytes.TrimLeft(got, "x"))
 		}
 	})
 }
@@ -155,7 +161,7 @@ func TestTheBudgetIsNeverExceededAndNeverStuck(t *testing.T) {
 			case <-cutOff:
 			case <-finish:
 			}
-			whole = l.settle()
+			whole = l.endRead()
 			held.Add(int64(-l.held))
 			l.release()
 			return whole
