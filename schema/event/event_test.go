@@ -261,3 +261,40 @@ func TestALargeBodyIsNotCopied(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEventFileIsInProportionToItsBody(t *testing.T) {
+	const size = 1 << 20
+	for _, c := range []struct{ body, member string }{
+		{strings.Repeat("\x01", size), "body_base64"},
+		{strings.Repeat("\x01abc", size/4), "body_base64"},
+		{strings.Repeat("\xff", size), "body_base64"},
+		{strings.Repeat("\x1b[1mbold text\n", size/14), "body_text"},
+		{strings.Repeat("<&>", size/3), "body_text"},
+		{strings.Repeat("\n", size), "body_text"},
+		{`{"type":"` + strings.Repeat("<", size) + `"}`, "body"},
+	} {
+		file := checkEnvelope(t, delivery(StandardWebhooks, c.body))
+		if len(file) > 2*size+1024 || !bytes.Contains(file, []byte(`"`+c.member+`":`)) {
+			t.Errorf("%.20q gives a file of %d bytes: %.400s", c.body, len(file), file)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Replay(file, func(string) (Scheme, []string, bool) { return StandardWebhooks, nil, true })
+		runtime.ReadMemStats(&after)
+		if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > 2*size {
+			t.Errorf("replaying %.20q took %d bytes, %v", c.body, took, err)
+		}
+	}
+}
+
+func TestControlBytesThatRelease010WroteAsTextStillRead(t *testing.T) {
+	const member = `"body_text":"\u0001\u0001\u003c"`
+	e, err := Read([]byte(`{"version":1,"kind":"webhook","source":"webhook.c","typed":{},"webhook":{` + member + `}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var file strings.Builder
+	if _, err := e.WriteTo(&file); err != nil || !strings.Contains(file.String(), member) {
+		t.Errorf("wrote it again as %s, %v", &file, err)
+	}
+}

@@ -78,7 +78,11 @@ func gitlabLayout(kind string) layout {
 	return at
 }
 
-// extract finishes a delivery, and returns its typed values.
+// maxEventName bounds a name that comes from the body, as the limit on headers bounds any other.
+const maxEventName = 16 << 10
+
+// extract returns a delivery's typed values. It also removes a secret from the
+// payload, and sets Event where the body names the event.
 func (w *Webhook) extract(trustedActors []string) Typed {
 	p := &w.payload
 	name := w.Event
@@ -90,7 +94,7 @@ func (w *Webhook) extract(trustedActors []string) Typed {
 		name = w.gitlabKind()
 	case StandardWebhooks:
 		name = p.text(paths{"type"})
-		w.Event = name
+		w.Event = keep(name, len(name) <= maxEventName)
 	default:
 	}
 	at := w.layout()

@@ -2,6 +2,7 @@ package event
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
 // chunk is how much of a body is escaped or buffered at a time.
@@ -46,35 +45,51 @@ func (e *Envelope) WriteTo(w io.Writer) (int64, error) {
 	return counted.n, err
 }
 
-// write appends the body as a member, in the most readable form that holds it whole.
+// write appends the body as a member, in the most readable form that holds it
+// whole in at most twice its size.
 func (p *payload) write(out *bufio.Writer) {
+	validUTF8 := utf8.ValidString(p.raw)
 	switch {
 	case p.quoted:
 		_, _ = out.WriteString(`,"body_text":`)
 		_, _ = out.WriteString(p.raw)
-	case !utf8.ValidString(p.raw):
+	case validUTF8 && p.isJSON:
+		_, _ = out.WriteString(`,"body":`)
+		_, _ = out.WriteString(p.raw)
+	case validUTF8 && escapedSize(p.raw) <= 2*int64(len(p.raw)):
+		_, _ = out.WriteString(`,"body_text":"`)
+		writeEscaped(out, p.raw)
+		_ = out.WriteByte('"')
+	default:
 		_, _ = out.WriteString(`,"body_base64":"`)
 		encoder := base64.NewEncoder(base64.StdEncoding, out)
 		_, _ = io.CopyN(encoder, strings.NewReader(p.raw), int64(len(p.raw)))
 		_ = encoder.Close()
 		_ = out.WriteByte('"')
-	case p.isJSON:
-		_, _ = out.WriteString(`,"body":`)
-		_, _ = out.WriteString(p.raw)
-	default:
-		_, _ = out.WriteString(`,"body_text":"`)
-		var quoted []byte
-		for rest := p.raw; rest != ""; {
-			n := min(chunk, len(rest))
-			for n < len(rest) && !utf8.RuneStart(rest[n]) {
-				n++
-			}
-			quoted = gjson.AppendJSONString(quoted[:0], rest[:n])
-			_, _ = out.Write(quoted[1 : len(quoted)-1])
-			rest = rest[n:]
-		}
-		_ = out.WriteByte('"')
 	}
+}
+
+// writeEscaped writes text as the inside of a JSON string, a chunk at a time.
+func writeEscaped(w io.Writer, text string) {
+	var quoted bytes.Buffer
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	for text != "" {
+		n := min(chunk, len(text))
+		for n < len(text) && !utf8.RuneStart(text[n]) {
+			n++
+		}
+		quoted.Reset()
+		_ = encoder.Encode(text[:n]) // a string always encodes
+		_, _ = w.Write(quoted.Bytes()[len(`"`) : quoted.Len()-len("\"\n")])
+		text = text[n:]
+	}
+}
+
+func escapedSize(text string) int64 {
+	counted := &countingWriter{w: io.Discard}
+	writeEscaped(counted, text)
+	return counted.n
 }
 
 type countingWriter struct {

@@ -19,6 +19,10 @@ import (
 	"harness/status"
 )
 
+// MaxBody is the largest request that the daemon takes. It leaves room for the largest
+// config file in base64, and for the largest event file that any release has written.
+const MaxBody = 160 << 20
+
 // ErrNoDaemon means that nothing listens on the control socket.
 var ErrNoDaemon = errors.New("the daemon is not running")
 
@@ -227,6 +231,14 @@ func (c *Client) Order(ctx context.Context, name string, verb Verb, o Order) (st
 
 // Trigger fires a job, with an event file unless that is nil.
 func (c *Client) Trigger(ctx context.Context, name string, event io.Reader) (status.Record, error) {
+	if event != nil {
+		// A body of known length is one allocation in the daemon, and not a buffer that keeps doubling.
+		data, err := io.ReadAll(io.LimitReader(event, MaxBody+1))
+		if err != nil {
+			return status.Record{}, err
+		}
+		event = bytes.NewReader(data)
+	}
 	return call[status.Record](ctx, c, http.MethodPost, harnessPath(name)+"/trigger", event)
 }
 

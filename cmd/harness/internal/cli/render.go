@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/reconcile"
 	"harness/runtime/launch"
@@ -25,9 +26,6 @@ import (
 )
 
 func init() { register(renderCommand) }
-
-// maxEventFile is above what the largest delivery makes, so only an endless stream is cut.
-const maxEventFile = 256 << 20
 
 // rendering is what a run would get, with secrets masked.
 type rendering struct {
@@ -133,7 +131,7 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 	if err != nil {
 		return r, err
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxEventFile))
+	data, err := io.ReadAll(io.LimitReader(file, api.MaxBody))
 	if err != nil {
 		return r, err
 	}
