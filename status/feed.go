@@ -3,11 +3,16 @@ package status
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 )
 
-// maxBacklog bounds what a stalled reader can make the daemon hold.
-const maxBacklog = 1 << 16
+const (
+	// maxBacklog is how many unread changes a Feed keeps, for all of its subscribers together.
+	maxBacklog = 1 << 14
+	// maxBatch is how many changes Next returns at once, and so how many a stalled caller holds.
+	maxBatch = 64
+)
 
 // ErrBehind ends a subscription that has missed changes.
 var ErrBehind = errors.New("the reader fell too far behind the change feed")
@@ -16,21 +21,24 @@ var ErrBehind = errors.New("the reader fell too far behind the change feed")
 type Feed struct {
 	mu   sync.Mutex
 	subs map[*Subscription]struct{}
+	// backlog holds the changes that some subscriber has not read. Changes are
+	// numbered in order, and first is the number of backlog[0].
+	backlog []Change
+	first   int
 }
 
 // Subscription is one reader's place in a Feed.
 type Subscription struct {
-	feed    *Feed
-	wake    chan struct{}
-	backlog []Change // guarded by feed.mu
-	behind  bool
+	feed *Feed
+	wake chan struct{}
+	next int // the number of the first unread change; guarded by feed.mu
 }
 
 // Subscribe starts collecting changes until the subscription is closed.
 func (f *Feed) Subscribe() *Subscription {
-	s := &Subscription{feed: f, wake: make(chan struct{}, 1)}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	s := &Subscription{feed: f, wake: make(chan struct{}, 1), next: f.first + len(f.backlog)}
 	if f.subs == nil {
 		f.subs = map[*Subscription]struct{}{}
 	}
@@ -44,15 +52,13 @@ func (f *Feed) hasSubscribers() bool {
 	return len(f.subs) > 0
 }
 
-// Announce adds c to every subscription.
+// Announce hands c to every subscriber, and drops those that are now more than maxBacklog behind.
 func (f *Feed) Announce(c Change) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.backlog = append(f.backlog, c)
 	for s := range f.subs {
-		if len(s.backlog) < maxBacklog {
-			s.backlog = append(s.backlog, c)
-		} else {
-			s.backlog, s.behind = nil, true
+		if f.first+len(f.backlog)-s.next > maxBacklog {
 			delete(f.subs, s)
 		}
 		select {
@@ -60,20 +66,25 @@ func (f *Feed) Announce(c Change) {
 		default:
 		}
 	}
+	f.trimLocked()
 }
 
-// Next waits for changes and returns all that have collected, in order.
+// trimLocked frees the changes that every subscriber has read.
+func (f *Feed) trimLocked() {
+	read := len(f.backlog)
+	for s := range f.subs {
+		read = min(read, s.next-f.first)
+	}
+	clear(f.backlog[:read])
+	f.backlog = f.backlog[read:]
+	f.first += read
+}
+
+// Next waits for changes and returns the oldest unread ones, in order.
 func (s *Subscription) Next(ctx context.Context) ([]Change, error) {
 	for {
-		s.feed.mu.Lock()
-		changes, behind := s.backlog, s.behind
-		s.backlog = nil
-		s.feed.mu.Unlock()
-		if behind {
-			return nil, ErrBehind
-		}
-		if len(changes) > 0 {
-			return changes, nil
+		if changes, err := s.take(); err != nil || len(changes) > 0 {
+			return changes, err
 		}
 		select {
 		case <-s.wake:
@@ -83,9 +94,24 @@ func (s *Subscription) Next(ctx context.Context) ([]Change, error) {
 	}
 }
 
+func (s *Subscription) take() ([]Change, error) {
+	f := s.feed
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, subscribed := f.subs[s]; !subscribed {
+		return nil, ErrBehind
+	}
+	unread := f.backlog[s.next-f.first:]
+	batch := slices.Clone(unread[:min(len(unread), maxBatch)])
+	s.next += len(batch)
+	f.trimLocked()
+	return batch, nil
+}
+
 // Close ends the subscription.
 func (s *Subscription) Close() {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
 	delete(s.feed.subs, s)
+	s.feed.trimLocked()
 }

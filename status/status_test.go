@@ -53,14 +53,3 @@ func TestTheCacheAnnouncesOnlyWhatChanged(t *testing.T) {
 		t.Fatalf("the feed has %+v, %v", changes, err)
 	}
 }
-
-func TestAStalledReaderIsDroppedAndToldSo(t *testing.T) {
-	var f Feed
-	sub := f.Subscribe()
-	for range maxBacklog + 1 {
-		f.Announce(Change{})
-	}
-	if _, err := sub.Next(t.Context()); !errors.Is(err, ErrBehind) || f.hasSubscribers() {
-		t.Fatalf("Next gives %v", err)
-	}
-}

@@ -2,7 +2,9 @@ package terminal
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -413,4 +415,28 @@ func BenchmarkColouredLines(b *testing.B) {
 	for b.Loop() {
 		h.Write(block)
 	}
+}
+
+func TestOnlyAViewerThatStopsReadingIsDisconnected(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, func(p *Process) { p.Master = nil })
+		stalled, conn := net.Pipe()
+		defer stalled.Close()
+		go b.Serve(conn, Options{})
+		slow, conn := net.Pipe()
+		defer slow.Close()
+		go b.Serve(conn, Options{})
+		synctest.Wait()
+		b.print("%s", strings.Repeat("a line\n", maxQueue))
+
+		for range 10 {
+			if _, err := io.ReadFull(slow, make([]byte, maxWrite)); err != nil {
+				t.Fatalf("the slow viewer was disconnected: %v", err)
+			}
+			time.Sleep(stallTimeout / 3)
+		}
+		if _, err := stalled.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+			t.Errorf("the stalled viewer is still connected: %v", err)
+		}
+	})
 }

@@ -20,6 +20,9 @@ import (
 const (
 	// A viewer that is maxQueue behind skips to the current screen.
 	maxQueue = 1 << 20
+	// A viewer that takes under maxWrite bytes in stallTimeout is disconnected.
+	maxWrite     = 32 << 10
+	stallTimeout = 30 * time.Second
 	// Output up to maxEcho goes to an idle viewer at once.
 	maxEcho = 4 << 10
 	// framePause spaces the screens of a viewer that cannot take the output as it comes.
@@ -98,9 +101,11 @@ func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 		if b.ended {
 			b.frames = appendFrames(b.frames, frameEnded, nil)
 		}
-		if _, err := conn.Write(b.frames); b.ended || errors.Is(err, net.ErrClosed) {
+		err := writeOrClose(conn, b.frames)
+		if b.ended || errors.Is(err, net.ErrClosed) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			<-heard // the keys that it sent before leaving still count
 			return err
 		}
@@ -110,6 +115,19 @@ func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 		if b.painted {
 			time.Sleep(framePause)
 		}
+	}
+	return nil
+}
+
+// writeOrClose closes conn if the viewer stops reading, which frees the output that is queued for it.
+func writeOrClose(conn io.WriteCloser, p []byte) error {
+	stalled := time.AfterFunc(stallTimeout, func() { _ = conn.Close() })
+	defer stalled.Stop()
+	for part := range slices.Chunk(p, maxWrite) {
+		if _, err := conn.Write(part); err != nil {
+			return err
+		}
+		stalled.Reset(stallTimeout)
 	}
 	return nil
 }

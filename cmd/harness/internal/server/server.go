@@ -21,8 +21,7 @@ import (
 	"harness/status/store"
 )
 
-// maxBody leaves room for the largest config file in base64, and the largest event file.
-const maxBody = 160 << 20
+const maxBody = api.MaxBody
 
 // Daemon is what the API asks of the process that it runs in.
 type Daemon interface {
@@ -86,7 +85,7 @@ func (s *Server) Handler() http.Handler {
 		}
 		return noRoute(r)
 	}))
-	return http.MaxBytesHandler(mux, maxBody)
+	return http.MaxBytesHandler(s.withWriteDeadlines(mux), maxBody)
 }
 
 func noRoute(r *http.Request) error {

@@ -1,11 +1,9 @@
 package server
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"net/http"
-	"time"
 
 	"harness/reconcile"
 	"harness/runtime/terminal"
@@ -17,12 +15,12 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 	changes := s.Statuses.Subscribe()
 	defer changes.Close()
 	w.Header().Set("Content-Type", "application/x-ndjson")
-	out, enc := http.NewResponseController(w), json.NewEncoder(w)
-	// A reader that has stalled must not hold up a handover.
-	defer context.AfterFunc(s.Closing, func() { _ = out.SetWriteDeadline(time.Now().Add(100 * time.Millisecond)) })()
+	out := http.NewResponseController(w)
+	enc := json.NewEncoder(w)
 	for out.Flush() == nil {
 		batch, err := changes.Next(ctx)
 		if err != nil {
+			_ = out.Flush() // renews the write deadline, so that the reply can end cleanly
 			break
 		}
 		for _, change := range batch {
