@@ -102,9 +102,9 @@ func attach(l *lab, t *table) {
 	tmuxFirst, tmuxEcho := measure(tmux)
 	_, floorEcho := measure(ptyFloor)
 	t.add("Attach: key to echo", ourEcho, tmux, tmuxEcho, within(1.5))
-	t.add("Attach: key to echo", ourEcho, ptyFloor, floorEcho, informs)
+	t.add("Attach: key to echo", ourEcho, ptyFloor, floorEcho, noTarget)
 	t.add("Attach: the first screen", ourFirst, "`harness version`", l.time(21, l.harness, "version"), within(10))
-	t.add("Attach: the first screen", ourFirst, tmux, tmuxFirst, informs)
+	t.add("Attach: the first screen", ourFirst, tmux, tmuxFirst, noTarget)
 }
 
 // noCPU is what still counts as none: a thousandth of one core.

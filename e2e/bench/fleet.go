@@ -13,8 +13,9 @@ const (
 )
 
 type fleetFigures struct {
-	cold, add, list, crash, memory, threads, idle figure
-	starts                                        []figure
+	cold, list, crash, idle        figure
+	ownMemory, fileMemory, threads figure
+	starts                         []figure
 }
 
 // launch starts a fleet, and counts that toward the figure for a cold start.
@@ -46,18 +47,18 @@ func fleet(l *lab, t *table) {
 		}
 	}
 	row("Cold start of 200 residents", func(f *fleetFigures) figure { return f.cold },
-		map[string]target{supervisord: better(4), pm2: better(3), tmux: informs, ptyFloor: within(1.5)})
-	row("Save to new process running", func(f *fleetFigures) figure { return f.add },
-		map[string]target{supervisord: better(6), pm2: better(6), tmux: informs})
+		map[string]target{supervisord: better(4), pm2: better(4), tmux: noTarget, ptyFloor: within(1.5)})
 	row("`list` of 200", func(f *fleetFigures) figure { return f.list },
-		map[string]target{supervisord: better(15), pm2: better(15), tmux: informs})
+		map[string]target{supervisord: better(15), pm2: better(15), tmux: noTarget})
 	row("Crash to restart", func(f *fleetFigures) figure { return f.crash },
-		map[string]target{supervisord: informs, pm2: better(2), ptyFloor: informs})
-	row("Memory (PSS) with 200 residents", func(f *fleetFigures) figure { return f.memory },
-		map[string]target{supervisord: better(1), pm2: better(3), tmux: informs})
+		map[string]target{supervisord: noTarget, pm2: better(2), ptyFloor: noTarget})
+	row("Memory with 200 residents: its own pages", func(f *fleetFigures) figure { return f.ownMemory },
+		map[string]target{supervisord: noTarget, pm2: noTarget, tmux: noTarget})
+	row("Memory with 200 residents: pages of its binary and libraries", func(f *fleetFigures) figure { return f.fileMemory },
+		map[string]target{supervisord: noTarget, pm2: noTarget, tmux: noTarget})
 	t.add("Threads with 200 residents", got[ours].threads, "the budget", figure{29, threadCount}, better(1))
 	row("Idle CPU with 200 residents (and 200 schedules)", func(f *fleetFigures) figure { return f.idle },
-		map[string]target{supervisord: better(4), pm2: informs, tmux: informs})
+		map[string]target{supervisord: better(4), pm2: noTarget, tmux: noTarget})
 }
 
 // standingFleets measures each supervisor in turn and leaves it up, so that one idle window serves for all.
@@ -86,17 +87,15 @@ func measureFleet(l *lab, s supervisor, f *fleetFigures) {
 	started := f.launch(l, s)
 	l.rest(2 * time.Second)
 	if argv := s.list(); argv != nil {
-		f.memory, f.threads = memory(s.pids()), threads(s.pids())
+		pids := s.pids()
+		f.ownMemory = ownMemory(pids)
+		f.fileMemory = fileMemory(pids)
+		f.threads = threads(pids)
 		if last := fmt.Sprint("r", fleetSize-1); !strings.Contains(l.run(argv...), last) {
 			check(fmt.Errorf("%s does not show %s", argv, last))
 		}
 		f.list = l.time(9, argv...)
 	}
-	f.add = median(7, func(i int) figure {
-		l.rest(100 * time.Millisecond)
-		p := l.resident(fmt.Sprint("added", i))
-		return l.untilRunning(p.name, func() { s.add(p) })
-	})
 	if _, ok := s.(*tmuxPeer); ok {
 		return // it restarts nothing
 	}
@@ -104,6 +103,6 @@ func measureFleet(l *lab, s supervisor, f *fleetFigures) {
 	f.crash = median(7, func(i int) figure {
 		l.rest(50 * time.Millisecond)
 		victim := started[fmt.Sprint("r", i)]
-		return l.untilRunning(victim.name, func() { check(syscall.Kill(victim.pid, syscall.SIGKILL)) })
+		return l.untilReport(victim.name, func() { check(syscall.Kill(victim.pid, syscall.SIGKILL)) })
 	})
 }

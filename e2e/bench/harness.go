@@ -53,6 +53,15 @@ func (h *harness) start() { h.daemon(h.harness, "daemon") }
 
 func (h *harness) add(p program) { h.save(residentTable(p)) }
 
+func (h *harness) edit(from, to program) { h.replace(residentTable(from), residentTable(to)) }
+
+func (h *harness) remove(p program) { h.replace(residentTable(p), "") }
+
+func (h *harness) replace(from, to string) {
+	h.config = strings.Replace(h.config, from, to, 1)
+	h.write(configFile, h.config)
+}
+
 func (h *harness) list() []string { return h.cli("list") }
 
 func (h *harness) log(name string) string { return h.path(stateDir + "logs/" + name + ".log") }
@@ -98,6 +107,6 @@ func (h *harness) saveOne(n int) figure {
 	return median(n, func(i int) figure {
 		h.rest(100 * time.Millisecond)
 		p := h.resident(fmt.Sprint("added", i))
-		return h.untilRunning(p.name, func() { h.write(dropInDir+p.name+".toml", residentTable(p)) })
+		return h.untilReport(p.name, func() { h.write(dropInDir+p.name+".toml", residentTable(p)) })
 	})
 }

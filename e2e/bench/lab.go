@@ -16,7 +16,7 @@ import (
 
 const patience = 60 * time.Second
 
-// failure unwinds a scenario, whose every step could fail and none can be gone on from.
+// failure is the panic that ends a scenario. Any step can fail, and no scenario can continue after one.
 type failure struct{ error }
 
 func check(err error) {
@@ -44,7 +44,7 @@ func attempt(do func()) (err error) {
 	return nil
 }
 
-// lab is a scratch home, and what is to be undone when the work in it is over.
+// lab is a scratch home, with the clean-ups to run when the work in it is over.
 type lab struct {
 	ctx      context.Context
 	harness  string
@@ -104,11 +104,15 @@ func (l *lab) fifo(name string) *os.File {
 	return f
 }
 
-// listen writes the scripts that children run, and notes when each reports.
+// listen writes the scripts that children run, and records when each reports.
 func (l *lab) listen() {
-	report := fmt.Sprintf("#!/bin/sh\necho \"$1 $$\" >%s\n", l.path("arrivals"))
-	l.write("once", report)
-	l.write("resident", report+"exec sleep 900\n")
+	const shebang = "#!/bin/sh\n"
+	report := fmt.Sprintf("echo \"$1 $$\" >%s\n", l.path("arrivals"))
+	l.write("once", shebang+report)
+	l.write("resident", shebang+report+"exec sleep 900\n")
+	l.fifo("silent")
+	trap := fmt.Sprintf("trap 'echo \"$1-stopped $$\" >%s; exit' TERM INT\n", l.path("arrivals"))
+	l.write("reports-stop", shebang+trap+report+"read line <"+l.path("silent")+"\n")
 	lines := bufio.NewScanner(l.fifo("arrivals"))
 	go func() {
 		for lines.Scan() {
@@ -126,12 +130,12 @@ func (l *lab) arrival() arrival {
 	case <-l.ctx.Done():
 		panic(failure{l.ctx.Err()})
 	case <-time.After(patience):
-		panic(failure{fmt.Errorf("no child started within %v", patience)})
+		panic(failure{fmt.Errorf("no child reported within %v", patience)})
 	}
 }
 
-// untilRunning times from act to the start of the child with that name.
-func (l *lab) untilRunning(name string, act func()) figure {
+// untilReport times from act until a child reports with that name.
+func (l *lab) untilReport(name string, act func()) figure {
 	began := time.Now()
 	act()
 	var a arrival
@@ -139,7 +143,7 @@ func (l *lab) untilRunning(name string, act func()) figure {
 		check(fmt.Errorf("waiting for %s: %w", name, err))
 	}
 	if a.name != name {
-		check(fmt.Errorf("%q started, and not %q", a.name, name))
+		check(fmt.Errorf("%q reported, and not %q", a.name, name))
 	}
 	return took(a.at.Sub(began))
 }

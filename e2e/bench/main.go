@@ -3,7 +3,7 @@
 // imports nothing of the product. It reads /proc, so it needs Linux.
 //
 //	go run ./e2e/bench
-//	go run ./e2e/bench -only fleet,webhook
+//	go run ./e2e/bench -only save,webhook -harness /path/to/another/harness
 //
 // Peers are found on PATH: supervisord, pm2, tmux and adnanh's webhook.
 package main
@@ -31,9 +31,10 @@ type scenario struct {
 
 func scenarios() []scenario {
 	return []scenario{
-		{"fleet", "200 residents: cold start, save, list, crash, memory, idle CPU", fleet},
+		{"fleet", "200 residents: cold start, list, crash, memory, idle CPU", fleet},
+		{"save", "200 residents: a save that adds, edits or removes one", saves},
 		{"output", "terminal output and a JSON stream, into their logs", outputRates},
-		{"webhook", "signed deliveries: rate, latency, memory", webhooks},
+		{"webhook", "signed deliveries until they have run: rate, latency, memory", webhooks},
 		{"attach", "key to echo, the first screen", attach},
 		{"dashboard", "1,000 harnesses: a key, idle CPU, the cost of linking it", dashboard},
 		{"dropins", "10 and 1,000 drop-ins: a save, check", dropIns},
@@ -43,7 +44,7 @@ func scenarios() []scenario {
 }
 
 func main() {
-	only := flag.String("only", "", "run only these `scenarios`, parted by commas")
+	only := flag.String("only", "", "run only these `scenarios`, separated by commas")
 	binary := flag.String("harness", "", "measure this `binary` and build none")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: go run ./e2e/bench [flags]")

@@ -23,21 +23,21 @@ func outputRates(l *lab, t *table) {
 	plain := l.sample("plain", plainLine, 25e6, lastLine)
 	ourPlain := l.rate(ours, plain)
 	t.add("Plain PTY output to a masked log", ourPlain, ptyFloor, l.rate(ptyFloor, plain), within(1/0.8))
-	t.add("Plain PTY output to a masked log", ourPlain, tmux, l.rate(tmux, plain), informs)
+	t.add("Plain PTY output to a masked log", ourPlain, tmux, l.rate(tmux, plain), noTarget)
 
 	const colours = "Coloured PTY output to a stripped, masked log"
 	coloured := l.sample("coloured", colouredLine, 25e6, lastLine)
 	ourColoured := l.rate(ours, coloured)
 	t.add(colours, ourColoured, ptyFloor, l.rate(ptyFloor, coloured), within(1/0.8))
 	t.add(colours, ourColoured, tmux, l.rate(tmux, coloured), better(2))
-	t.add(colours, ourColoured, "supervisord (a pipe, unmasked)", l.rate(supervisord, coloured), informs)
+	t.add(colours, ourColoured, "supervisord (a pipe, unmasked)", l.rate(supervisord, coloured), noTarget)
 
 	const streams = "JSON stream, masked"
 	stream := l.sample("stream", jsonLine, 100e6, `{"type":"`+lastLine+`"}`)
 	ourStream := l.streamRate(stream)
 	t.add(streams, ourStream, "pm2 (unmasked)", l.rate(pm2, stream), better(2))
-	t.add(streams, ourStream, "supervisord (unmasked)", l.rate(supervisord, stream), informs)
-	t.add(streams, ourStream, pipeFloor, l.rate(pipeFloor, stream), informs)
+	t.add(streams, ourStream, "supervisord (unmasked)", l.rate(supervisord, stream), noTarget)
+	t.add(streams, ourStream, pipeFloor, l.rate(pipeFloor, stream), noTarget)
 }
 
 // sample writes a file of about size bytes that ends with a secret and then last.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -95,9 +96,14 @@ supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
 `, s.dir)
 	}
 	for _, p := range programs {
-		s.config += fmt.Sprintf("[program:%s]\ncommand=%s\nautorestart=true\nstartsecs=0\nstdout_logfile=%s\n", p.name, strings.Join(p.argv, " "), s.log(p.name))
+		s.config += s.section(p)
 	}
 	s.write("supervisord.conf", s.config)
+}
+
+func (s *supervisordPeer) section(p program) string {
+	const format = "[program:%s]\ncommand=%s\nautorestart=true\nstartsecs=0\nstdout_logfile=%s\n"
+	return fmt.Sprintf(format, p.name, strings.Join(p.argv, " "), s.log(p.name))
 }
 
 func (s *supervisordPeer) start() { s.pid = s.daemon(supervisord, "-c", s.path("supervisord.conf")) }
@@ -108,6 +114,16 @@ func (s *supervisordPeer) ctl(verb string) []string {
 
 func (s *supervisordPeer) add(p program) {
 	s.prepare([]program{p})
+	s.run(s.ctl("update")...)
+}
+
+func (s *supervisordPeer) edit(from, to program) { s.replace(s.section(from), s.section(to)) }
+
+func (s *supervisordPeer) remove(p program) { s.replace(s.section(p), "") }
+
+func (s *supervisordPeer) replace(from, to string) {
+	s.config = strings.Replace(s.config, from, to, 1)
+	s.write("supervisord.conf", s.config)
 	s.run(s.ctl("update")...)
 }
 
@@ -143,6 +159,22 @@ func (s *pm2Peer) start() {
 func (s *pm2Peer) add(p program) {
 	s.prepare([]program{p})
 	s.run(pm2, "start", "apps.json", "--only", p.name)
+}
+
+// edit relies on "pm2 start" restarting an app that is running, with its new definition.
+func (s *pm2Peer) edit(from, to program) {
+	s.forget(from)
+	s.add(to)
+}
+
+func (s *pm2Peer) remove(p program) {
+	s.forget(p)
+	s.prepare(nil)
+	s.run(pm2, "delete", p.name)
+}
+
+func (s *pm2Peer) forget(p program) {
+	s.apps = slices.DeleteFunc(s.apps, func(app pm2App) bool { return app.Name == p.name })
 }
 
 func (s *pm2Peer) pids() []int {

@@ -27,7 +27,16 @@ func sum(pids []int, file, key string) (total float64) {
 	return total
 }
 
-func memory(pids []int) figure { return figure{sum(pids, "smaps_rollup", "Pss") / 1024, mebibytes} }
+// ownMemory is the anonymous pages: heap, stacks, and whatever else the kernel cannot drop.
+func ownMemory(pids []int) figure {
+	return figure{sum(pids, "smaps_rollup", "Pss_Anon") / 1024, mebibytes}
+}
+
+// fileMemory is the resident pages of mapped files, which the kernel can drop and read again.
+// A page that several processes map is divided among them.
+func fileMemory(pids []int) figure {
+	return figure{sum(pids, "smaps_rollup", "Pss_File") / 1024, mebibytes}
+}
 
 func threads(pids []int) figure { return figure{sum(pids, "status", "Threads"), threadCount} }
 

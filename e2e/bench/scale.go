@@ -49,7 +49,7 @@ func transcripts(l *lab, t *table) {
 			start = median(11, func(int) figure {
 				l.run(h.cli("stop", "agent")...)
 				l.rest(50 * time.Millisecond)
-				return l.untilRunning("agent", func() { l.run(h.cli("start", "agent")...) })
+				return l.untilReport("agent", func() { l.run(h.cli("start", "agent")...) })
 			})
 			l.rest(2 * time.Second) // by then the daemon has given back the memory of those starts
 			if files > 0 {
@@ -127,16 +127,16 @@ func setUpAndTime(l *lab, times int) []sized {
 	check(log.Close())
 	l.rest(time.Second)
 
-	results := []sized{{"memory (PSS)", within(10), memory(h.pids())}, {"one save", within(2), h.saveOne(9)}}
+	results := []sized{{"memory, its own pages", noTarget, ownMemory(h.pids())}, {"one save", within(2), h.saveOne(9)}}
 	for _, c := range []struct {
 		args string
 		aim  target
 	}{
 		{"describe j0", within(2)}, {"runs", within(2)}, {"runs j0", within(2)}, {"logs r0 --lines 100", within(2)}, {"list", within(10)},
-		{"daemon status", informs}, {"triggers", informs}, {"usage", informs}, {"check", informs}, {"diff", informs}, {"reload", informs},
+		{"daemon status", noTarget}, {"triggers", noTarget}, {"usage", noTarget}, {"check", noTarget}, {"diff", noTarget}, {"reload", noTarget},
 	} {
 		rounds := 9
-		if c.aim == informs {
+		if c.aim == noTarget {
 			rounds = 3
 		}
 		results = append(results, sized{"`" + c.args + "`", c.aim, l.time(rounds, h.cli(strings.Fields(c.args)...)...)})

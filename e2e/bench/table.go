@@ -63,10 +63,10 @@ func median(n int, measure func(i int) figure) figure {
 	return figures[n/2]
 }
 
-// target is the least advantage that is aimed for; zero means that the row only informs.
+// target is the least advantage that is aimed for; zero means that the row has none.
 type target float64
 
-const informs target = 0
+const noTarget target = 0
 
 func better(times float64) target { return target(times) }
 
@@ -91,13 +91,13 @@ type table struct{ rows [][]string }
 // add compares Harness's figure with another.
 func (t *table) add(work string, ours figure, beside string, theirs figure, aim target) {
 	row := []string{work, ours.String(), beside, theirs.String(), "", "", ""}
-	if aim != informs {
+	if aim != noTarget {
 		row[5] = ratio(float64(aim))
 	}
 	if theirs.unit != "" {
 		advantage := ours.advantage(theirs)
 		row[4] = ratio(advantage)
-		if aim != informs {
+		if aim != noTarget {
 			row[6] = map[bool]string{true: "yes", false: "**no**"}[advantage >= float64(aim)]
 		}
 	}

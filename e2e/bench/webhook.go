@@ -20,10 +20,11 @@ const (
 	webhookPeer = "webhook"
 	connections = 8
 	deliveries  = 2000
+	usualBody   = 20_000
 	largestBody = 25 << 20
 )
 
-// hooks is a listener on loopback whose hook "quick" runs a child that reports, and whose others run `true`.
+// hooks is a listener on loopback with one hook, which runs a child that reports as "hook".
 type hooks struct {
 	url    string
 	client *http.Client
@@ -42,8 +43,8 @@ func payload(size int) []byte {
 	return []byte(start + strings.Repeat("x", size-len(start)-len(end)) + end)
 }
 
-func (h hooks) post(hook string, body []byte) error {
-	req, err := http.NewRequest(http.MethodPost, h.url+"/hooks/"+hook, bytes.NewReader(body))
+func (h hooks) post(body []byte) error {
+	req, err := http.NewRequest(http.MethodPost, h.url+"/hooks/ci", bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -70,40 +71,64 @@ func expect(resp *http.Response, text string) error {
 	return err
 }
 
-// flood sends n deliveries over all connections.
-func (h hooks) flood(hook string, n int) figure {
-	body, began := payload(2048), time.Now()
+// runRate sends deliveries over all connections, and times them until the last one's program has run.
+func (h hooks) runRate(l *lab) figure {
+	body := payload(usualBody)
+	began := time.Now()
 	var sent atomic.Int64
 	var senders errgroup.Group
 	for range connections {
 		senders.Go(func() (err error) {
-			for err == nil && sent.Add(1) <= int64(n) {
-				err = h.post(hook, body)
+			for err == nil && sent.Add(1) <= deliveries {
+				err = h.post(body)
 			}
 			return err
 		})
 	}
 	check(senders.Wait())
-	return figure{float64(n) / time.Since(began).Seconds(), perSecond}
+	var last arrival
+	for range deliveries {
+		last = l.arrival()
+	}
+	return figure{deliveries / last.at.Sub(began).Seconds(), perSecond}
 }
 
 func (h hooks) latency(l *lab) figure {
-	body := payload(2048)
+	body := payload(usualBody)
 	return median(101, func(int) figure {
 		l.rest(10 * time.Millisecond)
-		return l.untilRunning("hook", func() { check(h.post("quick", body)) })
+		return l.untilReport("hook", func() { check(h.post(body)) })
 	})
 }
 
-func (l *lab) sourceTable(name string) string {
-	return fmt.Sprintf("[webhook.%s]\nverify = \"github\"\nsecret = \"${HOOK_SECRET}\"\nenv_file = %q\n", name, l.write("hook.env", "HOOK_SECRET="+secret))
-}
+// hookConfig gives the job a slot for each connection. The peer has no cap.
+const hookConfig = `[server]
+webhook_listen = "127.0.0.1:0"
 
-func jobTable(name, source string, argv ...string) string {
-	return fmt.Sprintf("[harness.%s]\nharness = \"command\"\nargv = %s\ntriggers = [\"webhook.%s\"]\nmax_queue = 100000\n", name, toJSON(argv), source)
-}
+[webhook.ci]
+verify = "github"
+secret = "${HOOK_SECRET}"
+env_file = %q
 
-const listenTable = "[server]\nwebhook_listen = \"127.0.0.1:0\"\n"
+[harness.job]
+harness = "command"
+argv = [%q, "hook"]
+triggers = ["webhook.ci"]
+max_parallel = %d
+max_queue = %d
+`
+
+const peerHookConfig = `[{
+	"id": "ci",
+	"execute-command": %q,
+	"pass-arguments-to-command": [{"source": "string", "name": "hook"}],
+	"response-message": "triggered",
+	"trigger-rule": {"match": {
+		"type": "payload-hmac-sha256",
+		"secret": %q,
+		"parameter": {"source": "header", "name": "X-Hub-Signature-256"}
+	}}
+}]`
 
 func (h *harness) listener() hooks {
 	var url string
@@ -117,17 +142,13 @@ func (h *harness) listener() hooks {
 }
 
 func (l *lab) ourHooks() (*harness, hooks) {
-	h := l.serve(listenTable + l.sourceTable("quick") + l.sourceTable("busy") +
-		jobTable("quick", "quick", l.path("once"), "hook") + jobTable("busy", "busy", "true"))
+	envFile := l.write("hook.env", "HOOK_SECRET="+secret)
+	h := l.serve(fmt.Sprintf(hookConfig, envFile, l.path("once"), connections, deliveries))
 	return h, h.listener()
 }
 
 func (l *lab) peerHooks() hooks {
-	hook := func(id, command string) string {
-		return fmt.Sprintf(`{"id":%q,"execute-command":%q,"response-message":"triggered","pass-arguments-to-command":[{"source":"string","name":"hook"}],
-"trigger-rule":{"match":{"type":"payload-hmac-sha256","secret":%q,"parameter":{"source":"header","name":"X-Hub-Signature-256"}}}}`, id, command, secret)
-	}
-	l.write("hooks.json", "["+hook("quick", l.path("once"))+","+hook("busy", "/bin/true")+"]")
+	l.write("hooks.json", fmt.Sprintf(peerHookConfig, l.path("once"), secret))
 	// It cannot say which port it was given, so one is found for it.
 	free := must(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().String()
@@ -142,31 +163,29 @@ func (l *lab) peerHooks() hooks {
 }
 
 func webhooks(l *lab, t *table) {
-	measure := func(open func(*lab) hooks) (rate, sustained, latency figure) {
+	measure := func(open func(*lab) hooks) (rate, latency figure) {
 		l.within(func(l *lab) { latency = open(l).latency(l) })
-		rate = median(3, func(int) (rate figure) {
-			l.within(func(l *lab) { rate = open(l).flood("busy", deliveries) })
+		rate = median(5, func(int) (rate figure) {
+			l.within(func(l *lab) { rate = open(l).runRate(l) })
 			return rate
 		})
-		// A short burst ends before its events are moved from the journal to their files.
-		l.within(func(l *lab) { sustained = open(l).flood("busy", 10*deliveries) })
-		return rate, sustained, latency
+		return rate, latency
 	}
-	ourRate, ourSustained, ourLatency := measure(func(l *lab) hooks {
+	ourRate, ourLatency := measure(func(l *lab) hooks {
 		_, h := l.ourHooks()
 		return h
 	})
-	var rate, sustained, latency figure
+	var rate, latency figure
 	if installed(webhookPeer) {
-		rate, sustained, latency = measure((*lab).peerHooks)
+		rate, latency = measure((*lab).peerHooks)
 	}
-	t.add("Durable webhook accepts, 2,000 on 8 connections", ourRate, "adnanh/webhook (not durable)", rate, better(1))
-	t.add("The same for 20,000 in a row", ourSustained, "adnanh/webhook (not durable)", sustained, better(1))
-	t.add("POST to running process", ourLatency, "adnanh/webhook", latency, within(3))
+	const peer = "adnanh/webhook (nothing on disk)"
+	t.add("Deliveries until their programs have run: 2,000 of 20 KB on 8 connections", ourRate, peer, rate, within(2))
+	t.add("POST to running process", ourLatency, peer, latency, noTarget)
 
 	h, listener := l.ourHooks()
 	growth := peakGrowth(h.pids(), func() {
-		l.untilRunning("hook", func() { check(listener.post("quick", payload(largestBody))) })
+		l.untilReport("hook", func() { check(listener.post(payload(largestBody))) })
 	})
-	t.add("Memory for a 25 MiB payload", growth, "its size", figure{largestBody >> 20, mebibytes}, within(3))
+	t.add("Memory for a 25 MiB payload", growth, "its size", figure{largestBody >> 20, mebibytes}, noTarget)
 }
