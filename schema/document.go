@@ -124,7 +124,8 @@ func named[T any](f *file, s Section, decode func(*decoder) T) map[string]T {
 	for _, name := range sortedKeys(tables) {
 		d := &decoder{ctx: f.ctx, path: []string{string(s), name}}
 		var ok bool
-		if d.table, ok = tables[name].(Table); !ok {
+		d.table, ok = tables[name].(Table)
+		if !ok {
 			f.problems = append(f.problems, problem(d.path, nil, wrongType(tables[name], "a table, under the header "+s.header()).Error()))
 			continue
 		}

@@ -180,7 +180,8 @@ func (k *Key) list(v any) ([]string, error) {
 	var errs []error
 	for i, item := range items {
 		var err error
-		if list[i], err = k.text(item); err != nil {
+		list[i], err = k.text(item)
+		if err != nil {
 			errs = append(errs, &partError{index: i, err: err})
 		} else if err = k.accept(list[i]); err != nil {
 			errs = append(errs, err)
@@ -260,7 +261,8 @@ func (k *Key) filter(v any) (event.Filter, error) {
 			} else if values[i], err = k.text(item); err != nil {
 				return nil, err
 			}
-			if err = (&Key{Enum: fieldValues(field)}).accept(values[i]); err != nil {
+			err = (&Key{Enum: fieldValues(field)}).accept(values[i])
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -297,7 +299,8 @@ func wrongType(v any, want string) error {
 	case []Table:
 		found = "[[double brackets]]"
 	case []any, []string:
-		if found = "a list"; reflect.ValueOf(v).Len() == 0 {
+		found = "a list"
+		if reflect.ValueOf(v).Len() == 0 {
 			found = "an empty list"
 		}
 	}
@@ -315,7 +318,8 @@ func (c *Context) resolve(path string) (string, error) {
 	if c.Origin == Manifest && (path[0] == '~' || !filepath.IsLocal(path)) {
 		return "", fmt.Errorf("%q leaves the package; name a file inside its folder", path)
 	}
-	if path = c.expandHome(path); filepath.IsAbs(path) {
+	path = c.expandHome(path)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
 	}
 	return filepath.Join(c.Dir, path), nil

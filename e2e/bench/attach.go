@@ -43,7 +43,8 @@ func (t terminal) until(text string) {
 	var seen []byte
 	for buf := make([]byte, 16<<10); len(seen) == 0 || !bytes.Contains(seen, []byte(text)); {
 		n, err := t.Read(buf)
-		if seen = append(seen, buf[:n]...); err != nil {
+		seen = append(seen, buf[:n]...)
+		if err != nil {
 			check(fmt.Errorf("waiting for %q after %q: %w", text, seen[max(0, len(seen)-500):], err))
 		}
 	}
@@ -76,7 +77,8 @@ func attach(l *lab, t *table) {
 			argv := []string{echoes, "now"}
 			if s := l.supervisor(name); name != ptyFloor {
 				l.launch(s, []program{{"echo", argv}})
-				if argv = []string{l.harness, "attach", "echo"}; name == tmux {
+				argv = []string{l.harness, "attach", "echo"}
+				if name == tmux {
 					argv = (&tmuxPeer{l}).cli("attach")
 				}
 			}

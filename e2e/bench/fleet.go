@@ -30,7 +30,8 @@ func fleet(l *lab, t *table) {
 	got := map[string]*fleetFigures{}
 	var names []string
 	for _, name := range []string{ours, supervisord, pm2, tmux, ptyFloor} {
-		if got[name] = new(fleetFigures); available(name) {
+		got[name] = new(fleetFigures)
+		if available(name) {
 			names = append(names, name)
 			for range 4 {
 				l.about(name, func(l *lab) { got[name].launch(l, l.supervisor(name)) })

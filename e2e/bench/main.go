@@ -106,7 +106,8 @@ func run(chosen []scenario, binary string) error {
 			return fmt.Errorf("build harness: %w\n%s", err, out)
 		}
 	}
-	if binary, err = filepath.Abs(binary); err != nil {
+	binary, err = filepath.Abs(binary)
+	if err != nil {
 		return err
 	}
 

@@ -44,7 +44,8 @@ func outputRates(l *lab, t *table) {
 func (l *lab) sample(name, format string, size int, last string) string {
 	var b strings.Builder
 	for i := 1; b.Len() < size; i++ {
-		if fmt.Fprintf(&b, format, i, ""); i%1000 == 0 {
+		fmt.Fprintf(&b, format, i, "")
+		if i%1000 == 0 {
 			fmt.Fprintf(&b, format, i, " "+secret)
 		}
 	}

@@ -93,7 +93,8 @@ func (h *harness) makeRecords(n int) {
 		jobs.Go(func() error {
 			for _, verb := range slices.Concat([]string{"pause"}, slices.Repeat([]string{"trigger"}, n), []string{"stop"}) {
 				resp, err := client.Post(fmt.Sprintf("http://harness/v1/harnesses/j%d/%s", i, verb), "", nil)
-				if err = cmp.Or(err, h.ctx.Err()); err == nil {
+				err = cmp.Or(err, h.ctx.Err())
+				if err == nil {
 					err = expect(resp, "")
 				}
 				if err != nil {

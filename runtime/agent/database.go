@@ -77,7 +77,8 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 		}
 	}
 	uri := url.URL{Scheme: "file", Path: d.root, RawQuery: "mode=ro&_pragma=busy_timeout(500)"}
-	if d.db, err = sql.Open("sqlite", uri.String()); err != nil {
+	d.db, err = sql.Open("sqlite", uri.String())
+	if err != nil {
 		d.trouble(0, err)
 		return
 	}
@@ -88,7 +89,8 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 			return err
 		}
 		if d.sessions[s.id] == nil {
-			if s.name, s.born = s.id, d.time(born); s.dir != "" {
+			s.name, s.born = s.id, d.time(born)
+			if s.dir != "" {
 				s.dir = resolve(s.dir)
 			}
 			d.sessions[s.id] = &s

@@ -31,7 +31,8 @@ func Describe(line []byte) []string {
 }
 
 func prose(text string) []string {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil
 	}
 	return strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")

@@ -112,7 +112,8 @@ func (f *files) visit(path string) {
 	// Bad lines are counted later, and only in a transcript that is ours.
 	_, err = f.logs[path].read(f.final, func(record gjson.Result) bool {
 		head, ok := f.format.identify(record)
-		if ok = ok && head.id != ""; ok {
+		ok = ok && head.id != ""
+		if ok {
 			s.id, s.parent, s.dir, s.born = strings.Clone(head.id), strings.Clone(head.parent), resolve(strings.Clone(head.dir)), head.born
 		}
 		return !ok

@@ -78,7 +78,8 @@ func (t *tail) read(final bool, use func(gjson.Result) bool) (bad int64, err err
 			}
 			t.offset += int64(len(line))
 			long = nil
-			if line = bytes.TrimSpace(line); len(line) == 0 {
+			line = bytes.TrimSpace(line)
+			if len(line) == 0 {
 				break
 			}
 			if line[0] != '{' || !t.checked && !json.Valid(line) {

@@ -92,7 +92,8 @@ func (f *file) open() error {
 	}
 	// os.OpenFile would spend five more system calls on trying to poll a regular file.
 	f.f, f.checked = os.NewFile(uintptr(fd), f.path), time.Now()
-	if f.size, err = f.f.Seek(0, io.SeekEnd); err != nil {
+	f.size, err = f.f.Seek(0, io.SeekEnd)
+	if err != nil {
 		f.close()
 		return err
 	}
@@ -140,10 +141,12 @@ func (f *file) write(w *Lines, p []byte) {
 	f.writer = w
 	for first := true; err == nil && len(p) > 0; first = false {
 		var n int
-		if n, err = f.makeRoom(p); err != nil {
+		n, err = f.makeRoom(p)
+		if err != nil {
 			break
 		}
-		if err = f.append(p[:n]); err == nil {
+		err = f.append(p[:n])
+		if err == nil {
 			p = p[n:]
 		} else if first && f.lost > 0 && marked < f.size && f.f.Truncate(marked) == nil {
 			f.size = marked // one marker for the whole gap

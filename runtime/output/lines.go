@@ -109,7 +109,8 @@ func (w *Lines) PutPlain(p []byte) int {
 			word := binary.LittleEndian.Uint64(p[i:])
 			binary.LittleEndian.PutUint64(line[at:], word)
 			n := asciiLen(word)
-			if i, at = i+n, at+n; n == 8 {
+			i, at = i+n, at+n
+			if n == 8 {
 				continue
 			}
 		}

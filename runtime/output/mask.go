@@ -40,7 +40,8 @@ func NewMasker(secrets []string) *Masker {
 		// Logs are masked by the line, and lose tabs and blanks at its ends to the terminal.
 		multiline := strings.Contains(strings.TrimSpace(secret), "\n")
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); !multiline || len(line) >= minSecret {
+			line = strings.TrimSpace(line)
+			if !multiline || len(line) >= minSecret {
 				m.addSecret(line)
 			}
 		}

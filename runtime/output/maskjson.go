@@ -18,7 +18,8 @@ func (m *Masker) maskLines(b []byte, inKey *bool) []byte {
 	for at := 0; at < len(b); {
 		hit := at
 		if !*inKey && !m.everyLiteral {
-			if hit = m.next(b, at); hit < 0 {
+			hit = m.next(b, at)
+			if hit < 0 {
 				break
 			}
 		}
@@ -117,7 +118,8 @@ func nextLiteral(line []byte, i int) (span, bool) {
 	}
 	from := i + n + 1
 	for i = from; ; i++ {
-		if n = bytes.IndexByte(line[i:], '"'); n < 0 {
+		n = bytes.IndexByte(line[i:], '"')
+		if n < 0 {
 			return span{from, max(from, len(bytes.TrimRight(line, "\r\n")))}, true
 		}
 		i += n
@@ -158,7 +160,8 @@ func escaped(raw []byte) (r rune, size int) {
 		return r, 6
 	}
 	low, _ := codeUnit(raw[6:])
-	if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+	r = utf16.DecodeRune(r, low)
+	if r == utf8.RuneError {
 		return r, 6
 	}
 	return r, 12

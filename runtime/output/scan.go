@@ -153,7 +153,8 @@ func textLen(p []byte) int {
 	for i < len(p) {
 		if i+8 <= len(p) {
 			n := asciiLen(binary.LittleEndian.Uint64(p[i:]))
-			if i += n; n == 8 {
+			i += n
+			if n == 8 {
 				continue
 			}
 		}
@@ -246,7 +247,8 @@ func Strip(dst, p []byte) []byte { return new(Scanner).Strip(dst, p) }
 func (s *Scanner) Strip(dst, p []byte) []byte {
 	for len(p) > 0 {
 		var t Token
-		if t, p = s.Next(p); t.Kind == Text || t.Is('\n') || t.Is('\t') {
+		t, p = s.Next(p)
+		if t.Kind == Text || t.Is('\n') || t.Is('\t') {
 			dst = append(dst, t.Bytes...)
 		}
 	}

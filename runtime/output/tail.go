@@ -47,7 +47,8 @@ func TailWhile(path string, keep func(size int64) bool) (*Reader, error) {
 			continue
 		}
 		size, _ := f.Seek(0, io.SeekEnd) // what cannot seek is read from its start
-		if r.offset = lastLines(f, size, keep); r.offset > 0 {
+		r.offset = lastLines(f, size, keep)
+		if r.offset > 0 {
 			closeAll(files[i+1:])
 			break
 		}

@@ -164,7 +164,8 @@ func (c *Client) session(ctx context.Context) (ended bool, err error) {
 	var buf []byte
 	for {
 		kind, payload, readErr := readFrame(r, buf)
-		switch buf = payload; {
+		buf = payload
+		switch {
 		case readErr != nil:
 			return false, nil // the caller connects again
 		case kind == frameEnded:
@@ -237,7 +238,8 @@ func (c *Client) restore() {
 		out = append(out, "\x1b7\x1b[r\x1b8"...)
 	}
 	out = c.modes.appendChange(c.modes.appendSwitch(out, false), &modes{})
-	if out = append(out, "\x1b[m\x1b(B\r"...); c.midLine {
+	out = append(out, "\x1b[m\x1b(B\r"...)
+	if c.midLine {
 		out = append(out, '\n')
 	}
 	c.print(string(out) + "\x1b[J")

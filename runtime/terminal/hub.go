@@ -128,7 +128,8 @@ func (h *Hub) interpret(p []byte) {
 	for len(p) > 0 {
 		if h.screen == nil && len(h.scanner.Partial) == 0 {
 			n := h.lines.PutPlain(p)
-			if shown, p = append(shown, p[:n]...), p[n:]; len(p) == 0 {
+			shown, p = append(shown, p[:n]...), p[n:]
+			if len(p) == 0 {
 				break
 			}
 		}
@@ -185,7 +186,8 @@ func (h *Hub) draw(t output.Token) {
 		return
 	}
 	// By now the screen holds nothing but these lines, and the tail can rebuild it.
-	if h.plain++; h.plain > 2*h.screen.size.Rows && h.screen.ordinary() {
+	h.plain++
+	if h.plain > 2*h.screen.size.Rows && h.screen.ordinary() {
 		h.journal.flush()
 		h.screen, h.journal = nil, nil
 	}

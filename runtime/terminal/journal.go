@@ -74,7 +74,8 @@ func (j *journal) read() []screenLine {
 		if wraps(row) && y < j.screen.size.Rows-1 {
 			continue
 		}
-		if line.text = strings.TrimRight(line.text, " "); worthLogging(line.text) {
+		line.text = strings.TrimRight(line.text, " ")
+		if worthLogging(line.text) {
 			lines = append(lines, line)
 		}
 		line = screenLine{row: y + 1}

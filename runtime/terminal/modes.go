@@ -204,7 +204,8 @@ func (m *modes) clone() modes {
 }
 
 func setMode(dst []byte, format string, mode int, on bool) []byte {
-	if dst = fmt.Appendf(dst, format, mode); on {
+	dst = fmt.Appendf(dst, format, mode)
+	if on {
 		return append(dst, 'h')
 	}
 	return append(dst, 'l')

@@ -33,7 +33,8 @@ func appendFrames(dst []byte, kind byte, payload []byte) []byte {
 	for {
 		n := min(len(payload), maxPayload)
 		dst = binary.BigEndian.AppendUint32(append(dst, kind), uint32(n)) // at most maxPayload
-		if dst, payload = append(dst, payload[:n]...), payload[n:]; len(payload) == 0 {
+		dst, payload = append(dst, payload[:n]...), payload[n:]
+		if len(payload) == 0 {
 			return dst
 		}
 	}

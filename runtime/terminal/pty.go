@@ -204,7 +204,8 @@ func (h *Hub) reply(t output.Token) string {
 	}
 	// Modes from 2027 on depend on a terminal that may not be there.
 	if isAltMode(mode) || trackedMode(mode) && mode <= syncMode {
-		if state = ansi.ModeReset; h.modes.on(mode) {
+		state = ansi.ModeReset
+		if h.modes.on(mode) {
 			state = ansi.ModeSet
 		}
 	}

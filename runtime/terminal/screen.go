@@ -226,7 +226,8 @@ func (s *screen) shift(n int) {
 	blank.Style.Bg = s.pen.Bg
 	row := slices.Clone(old)
 	for x := at.X; x < len(row); x++ {
-		if row[x] = blank; x-n >= at.X && x-n < len(row) {
+		row[x] = blank
+		if x-n >= at.X && x-n < len(row) {
 			row[x] = old[x-n]
 		}
 	}
@@ -298,7 +299,8 @@ func (s *screen) switchScreen(alt bool) {
 		return
 	}
 	main := s.main
-	if s.main = nil; alt {
+	s.main = nil
+	if alt {
 		s.main = &hidden{s.rows(), s.cursor()}
 	}
 	s.erase(2)

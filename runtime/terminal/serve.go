@@ -158,7 +158,8 @@ func (h *Hub) join(conn io.Closer, o Options) *viewer {
 			h.redraw()
 		}
 	}
-	if v.signal(); h.parked {
+	v.signal()
+	if h.parked {
 		v.drop()
 	}
 	return v
@@ -183,7 +184,8 @@ func (h *Hub) listen(v *viewer, conn io.Reader) {
 			v.drop()
 		case kind == frameResize:
 			v.size = decodeSize(payload).bounded()
-			if h.fit(); h.screen != nil {
+			h.fit()
+			if h.screen != nil {
 				h.invalidate(v)
 			}
 		case kind != frameInput:
@@ -193,7 +195,8 @@ func (h *Hub) listen(v *viewer, conn io.Reader) {
 			h.tell(v, "input was dropped: the process is not reading it")
 		}
 		h.mu.Unlock()
-		if buf = payload; err != nil {
+		buf = payload
+		if err != nil {
 			return
 		}
 	}
@@ -279,7 +282,8 @@ func (h *Hub) catchUp(v *viewer, out []byte) []byte {
 		return append(out, bytes.TrimLeft(h.tail, "\n")...)
 	}
 	s, view := h.screen, h.view(v)
-	if v.shifted = s == nil && !v.greeted; v.shifted {
+	v.shifted = s == nil && !v.greeted
+	if v.shifted {
 		s = h.replay(view, "\x1b[2m[harness] "+detachHint+"\x1b[m\r\n")
 	} else if s == nil {
 		s = h.replay(view, "")

@@ -46,7 +46,8 @@ func Parse(data []byte) (map[string]string, error) {
 			return fail(at, errors.New("expected NAME=value, with a name of letters, digits and _; put quotes around a value of several lines"))
 		}
 		var err error
-		if vars[name], rest, err = cutValue(rest[len(left)+1:]); err != nil {
+		vars[name], rest, err = cutValue(rest[len(left)+1:])
+		if err != nil {
 			return fail(at, err)
 		}
 	}

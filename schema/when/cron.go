@@ -32,11 +32,13 @@ func ParseSchedule(text string) (*Schedule, error) {
 	s := &Schedule{zone: zone}
 	switch {
 	case len(words) > 0 && strings.EqualFold(words[0], "@every"):
-		if s.every, err = ParseDuration(strings.Join(words[1:], "")); err == nil && s.every < time.Second {
+		s.every, err = ParseDuration(strings.Join(words[1:], ""))
+		if err == nil && s.every < time.Second {
 			err = errors.New("@every needs 1s or more")
 		}
 	case len(words) == 1 && words[0][0] == '@':
-		if s.spec, err = parseSpec(strings.ToLower(words[0])); err != nil {
+		s.spec, err = parseSpec(strings.ToLower(words[0]))
+		if err != nil {
 			err = fmt.Errorf("unknown descriptor %q; use @hourly, @daily, @weekly, @monthly, @yearly or @every DURATION", words[0])
 		}
 	case len(words) == 1:
@@ -71,7 +73,8 @@ func parseFields(words []string) (*cron.SpecSchedule, error) {
 		items := strings.Split(words[i], ",")
 		for j, item := range items {
 			var err error
-			if items[j], err = field.translate(item); err != nil {
+			items[j], err = field.translate(item)
+			if err != nil {
 				return nil, fmt.Errorf("%s %q: %w", field.name, words[i], err)
 			}
 		}
@@ -94,7 +97,8 @@ func (f cronField) translate(item string) (string, error) {
 	step := 1
 	if stepped {
 		var err error
-		if step, err = strconv.Atoi(stepText); err != nil || step < 1 || step > f.high-f.low+1 {
+		step, err = strconv.Atoi(stepText)
+		if err != nil || step < 1 || step > f.high-f.low+1 {
 			return "", fmt.Errorf(`a step is from 1 to %d; for a longer interval use @every, as in "@every 90m"`, f.high-f.low+1)
 		}
 	}
@@ -108,7 +112,8 @@ func (f cronField) translate(item string) (string, error) {
 	}
 	high := low
 	if ranged {
-		if high, err = f.number(to); err != nil {
+		high, err = f.number(to)
+		if err != nil {
 			return "", err
 		}
 	} else if stepped {

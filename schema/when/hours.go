@@ -32,7 +32,8 @@ func ParseHours(text string) (*Hours, error) {
 	}
 	var spans []span
 	for window := range strings.SplitSeq(strings.Join(words, " "), ";") {
-		if window = strings.TrimSpace(window); window == "" {
+		window = strings.TrimSpace(window)
+		if window == "" {
 			continue
 		}
 		more, err := parseWindow(strings.ReplaceAll(window, " ", ""))
@@ -157,11 +158,13 @@ func (h *Hours) at(t time.Time) (open bool, edge time.Time) {
 	at := time.Duration(fromMonday(wall.Weekday()))*day + sinceMidnight(wall)
 	next := h.open[0].from + week
 	if i := slices.IndexFunc(h.open, func(s span) bool { return at < s.to }); i >= 0 {
-		if open, next = at >= h.open[i].from, h.open[i].from; open {
+		open, next = at >= h.open[i].from, h.open[i].from
+		if open {
 			next = h.open[i].to
 		}
 	}
-	if edge = e.instant(wall.Add(next - at)); !e.reaches(edge) {
+	edge = e.instant(wall.Add(next - at))
+	if !e.reaches(edge) {
 		edge = e.end
 	}
 	return open, edge

@@ -159,7 +159,8 @@ func readResult(resp *http.Response) (gjson.Result, error) {
 		if err != nil {
 			return gjson.Result{}, fmt.Errorf("no answer: %w", err)
 		}
-		if response, _ = decode(data).(*jsonrpc.Response); response == nil {
+		response, _ = decode(data).(*jsonrpc.Response)
+		if response == nil {
 			return gjson.Result{}, errNotMCP
 		}
 	}

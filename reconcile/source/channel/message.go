@@ -82,7 +82,8 @@ func (k *link) deliver(ctx context.Context, e *event.Envelope, id string) error 
 		if tries == 1 {
 			k.tally.Refused(source.Unavailable, "an event is being held: "+err.Error())
 		}
-		if sleep(ctx, min(source.Backoff(tries), maxHold)); ctx.Err() != nil {
+		sleep(ctx, min(source.Backoff(tries), maxHold))
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

@@ -48,7 +48,8 @@ func (fs *frames) next() (frame, error) {
 		value = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":
-			if f.oversize = f.oversize || cut || len(f.data)+len(value) > maxFrame; f.oversize {
+			f.oversize = f.oversize || cut || len(f.data)+len(value) > maxFrame
+			if f.oversize {
 				f.data = nil
 			} else {
 				f.data = append(append(f.data, value...), '\n')

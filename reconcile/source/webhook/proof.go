@@ -61,7 +61,8 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 	if def.Verify.IsStandard(secret) {
 		p.style, p.proof, p.prefix, p.id = standard, "Webhook-Signature", "v1,", standardID
 		var err error
-		if p.key, err = event.SigningKey(secret); err != nil {
+		p.key, err = event.SigningKey(secret)
+		if err != nil {
 			return p, errors.New("the secret is not whsec_ followed by base64; copy it again from the sender")
 		}
 	}

@@ -30,12 +30,14 @@ func Send(ctx context.Context, url, certFile string, def *spec.Webhook, eventNam
 	if net.ParseIP(req.URL.Hostname()).IsUnspecified() {
 		req.URL.Host = net.JoinHostPort("127.0.0.1", req.URL.Port())
 	}
-	if req.Header, err = signedHeader(def, eventName, payload); err != nil {
+	req.Header, err = signedHeader(def, eventName, payload)
+	if err != nil {
 		return nil, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true}
 	if certFile != "" {
-		if transport.TLSClientConfig, err = pinned(certFile); err != nil {
+		transport.TLSClientConfig, err = pinned(certFile)
+		if err != nil {
 			return nil, err
 		}
 	}

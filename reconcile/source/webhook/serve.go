@@ -73,7 +73,8 @@ func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, rt *route) {
 			id = hex.EncodeToString(sum[:])
 		}
 		// Forges do not retry, so the event is kept even if its sender has stopped waiting.
-		if delivery, err = h.sink.Deliver(context.WithoutCancel(r.Context()), e, id); err != nil {
+		delivery, err = h.sink.Deliver(context.WithoutCancel(r.Context()), e, id)
+		if err != nil {
 			rt.refuse(w, source.Unavailable, err)
 			return
 		}

@@ -186,7 +186,8 @@ Values are as for "set". What follows -- is the argv of a command harness.`,
 			}
 			values := schema.Table{}
 			if len(argv) > 0 {
-				if values["argv"] = argv; t.Section() == schema.SectionHarness {
+				values["argv"] = argv
+				if t.Section() == schema.SectionHarness {
 					values["harness"] = string(schema.Command)
 				}
 			}
@@ -243,10 +244,12 @@ func parseKey(key string) ([]string, error) {
 func parseChanges(t *edit.Table, words []string) (changes []edit.Change, err error) {
 	for i := 0; i < len(words); i += 2 {
 		var c edit.Change
-		if c.Path, err = parseKey(words[i]); err != nil {
+		c.Path, err = parseKey(words[i])
+		if err != nil {
 			return nil, err
 		}
-		if c.Value, err = edit.ParseValue(edit.TypeOf(t.Section(), c.Path), words[i+1]); err != nil {
+		c.Value, err = edit.ParseValue(edit.TypeOf(t.Section(), c.Path), words[i+1])
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", words[i], err)
 		}
 		changes = append(changes, c)

@@ -38,7 +38,8 @@ with what was last in force. It fails if a file would be rejected.`,
 					return usagef("say with --as DEST where %s would stand", args[0])
 				}
 				var err error
-				if overlay, err = readOverlay(as, args); err != nil {
+				overlay, err = readOverlay(as, args)
+				if err != nil {
 					return err
 				}
 			}
@@ -47,7 +48,8 @@ with what was last in force. It fails if a file would be rejected.`,
 				return err
 			}
 			err = a.show(d, func() {
-				if a.printDiff(d); len(d.Changes)+len(d.Actions)+len(d.ConfigErrors) == 0 {
+				a.printDiff(d)
+				if len(d.Changes)+len(d.Actions)+len(d.ConfigErrors) == 0 {
 					a.out.Printf("no changes\n")
 				}
 				a.printProblems(d.ConfigErrors, nil)

@@ -48,7 +48,8 @@ func helpCommand(root *cobra.Command) *cobra.Command {
 		GroupID: groups[len(groups)-1].title,
 		RunE: func(_ *cobra.Command, args []string) error {
 			cmd, rest, err := root.Find(args)
-			if err = cmp.Or(err, noSuchCommand(cmd, rest)); err != nil {
+			err = cmp.Or(err, noSuchCommand(cmd, rest))
+			if err != nil {
 				return err
 			}
 			cmd.InitDefaultHelpFlag()

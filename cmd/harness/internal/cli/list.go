@@ -169,7 +169,8 @@ func (a *app) watchList(ctx context.Context) error {
 		case <-tick:
 		case <-stale:
 			var err error
-			if l, err = a.fetchList(ctx); err != nil {
+			l, err = a.fetchList(ctx)
+			if err != nil {
 				return err
 			}
 		}

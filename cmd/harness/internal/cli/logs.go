@@ -51,7 +51,8 @@ shows the JSON lines that it came from. No daemon is needed.`,
 			case run > 0 && !flags.Changed("lines"):
 				v.lines = -1
 			}
-			if v.name = a.resolve(ctx, args[0]); !filepath.IsLocal(v.name) {
+			v.name = a.resolve(ctx, args[0])
+			if !filepath.IsLocal(v.name) {
 				return fmt.Errorf("%q is not the name of a harness", v.name)
 			}
 			return v.print(ctx, run)
@@ -77,7 +78,8 @@ func (v *logView) print(ctx context.Context, run int64) error {
 	if run > 0 {
 		show = func() error { return v.oneRun(ctx, run) }
 	}
-	if v.out = v.app.out; !v.json {
+	v.out = v.app.out
+	if !v.json {
 		return show()
 	}
 	lines := []string{}
@@ -138,7 +140,8 @@ func (v *logView) harnessLog(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if streams = d.structured && d.job; !v.follow {
+		streams = d.structured && d.job
+		if !v.follow {
 			v.errs.Printf("%s has written nothing yet\n", v.name)
 		}
 	}

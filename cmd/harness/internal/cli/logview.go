@@ -114,12 +114,14 @@ func (v *logView) printRaw(ctx context.Context, path string, ended <-chan struct
 	if err != nil {
 		return err
 	}
-	if v.header(path); room < 0 {
+	v.header(path)
+	if room < 0 {
 		v.out.Printf("[harness] earlier lines are left out: only the last 8 MiB are shown\n")
 	}
 	var shown []byte
 	return copyLog(ctx, &output.LineCutter{Max: rawLineMax, Line: func(line []byte, cut int64) error {
-		if shown = output.Strip(shown[:0], line); cut > 0 {
+		shown = output.Strip(shown[:0], line)
+		if cut > 0 {
 			shown = fmt.Appendf(shown, " [harness: line cut at 64 KiB; %d more bytes]", cut)
 		}
 		_, err := v.out.Write(append(shown, '\n'))
@@ -151,7 +153,8 @@ type plainForm struct {
 func (v *logView) plain() logForm { return &plainForm{out: v.out} }
 
 func (f *plainForm) Write(p []byte) (int, error) {
-	if f.buf = f.scanner.Strip(f.buf[:0], p); len(f.buf) == 0 {
+	f.buf = f.scanner.Strip(f.buf[:0], p)
+	if len(f.buf) == 0 {
 		return len(p), nil
 	}
 	f.midLine = f.buf[len(f.buf)-1] != '\n'
@@ -182,7 +185,8 @@ func (v *logView) mixed(structured func() bool) logForm {
 func (f *mixedForm) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		if f.current == nil {
-			if f.current = f.plain; rest[0] == '{' && f.structured() {
+			f.current = f.plain
+			if rest[0] == '{' && f.structured() {
 				f.current = f.events
 			}
 		}

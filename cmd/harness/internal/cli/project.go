@@ -42,7 +42,8 @@ brings waits for the next up.`,
 			if a.json {
 				return a.out.JSON(d)
 			}
-			if a.printChanges(d.Changes); len(d.Changes) == 0 {
+			a.printChanges(d.Changes)
+			if len(d.Changes) == 0 {
 				a.out.Printf("no changes\n")
 			}
 			return a.printProject(cmd.Context(), p.Name)

@@ -135,7 +135,8 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 	if err != nil {
 		return r, err
 	}
-	if r.Event, err = config.Replay(h, data); err != nil {
+	r.Event, err = config.Replay(h, data)
+	if err != nil {
 		return r, fmt.Errorf("%s: %w", eventFile, err)
 	}
 	r.Run.Trigger, r.Run.Source, r.EventFile = string(r.Event.Kind), r.Event.Source, state.Run(h.Name, id, status.EventFile)

@@ -99,7 +99,8 @@ func (a *app) show(v any, human func()) error {
 
 // locate resolves the places, which the flags have a say in.
 func (a *app) locate() (err error) {
-	if a.places, err = places.Find(a.configFlag, a.socketFlag); err == nil {
+	a.places, err = places.Find(a.configFlag, a.socketFlag)
+	if err == nil {
 		a.client = api.NewClient(a.places.ClientSocket())
 	}
 	return err

@@ -110,7 +110,8 @@ func (a *app) send(ctx context.Context, name, file, eventName string) (*webhook.
 	}
 	in := os.Stdin
 	if file != "-" {
-		if in, err = os.Open(file); err != nil {
+		in, err = os.Open(file)
+		if err != nil {
 			return nil, err
 		}
 		defer in.Close()

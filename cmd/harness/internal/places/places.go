@@ -33,7 +33,8 @@ func Find(configFlag, socketFlag string) (Places, error) {
 	p.State = status.Dir(filepath.Join(p.xdg("XDG_STATE_HOME", ".local/state"), "harness"))
 
 	config := cmp.Or(configFlag, os.Getenv("HARNESS_CONFIG"), filepath.Join(p.ConfigHome(), "harness", "harness.toml"))
-	if p.Config, err = p.abs(config); err != nil {
+	p.Config, err = p.abs(config)
+	if err != nil {
 		return Places{}, err
 	}
 

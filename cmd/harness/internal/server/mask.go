@@ -37,7 +37,8 @@ func mask(m *output.Masker, value any) any {
 	case map[string]any:
 		table := make(map[string]any, len(v))
 		for key, item := range v {
-			if table[key] = mask(m, item); output.IsSecretName(key) {
+			table[key] = mask(m, item)
+			if output.IsSecretName(key) {
 				table[key] = output.Redacted
 			}
 		}

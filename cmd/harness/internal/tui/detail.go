@@ -45,7 +45,8 @@ func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
 	d.stale, d.asking = false, true
 	reply := described{name: d.name}
 	return func() tea.Msg {
-		if reply.about, reply.err = client.Describe(ctx, reply.name); reply.about.Job {
+		reply.about, reply.err = client.Describe(ctx, reply.name)
+		if reply.about.Job {
 			reply.runs, reply.err = client.Runs(ctx, reply.name, runsShown)
 		}
 		return reply
@@ -54,7 +55,8 @@ func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
 
 // take passes over a failure: the feed is about to say that the harness or the daemon has gone.
 func (d *detail) take(reply described) {
-	if d.asking = false; reply.name == d.name && reply.err == nil {
+	d.asking = false
+	if reply.name == d.name && reply.err == nil {
 		d.about, d.runs = reply.about, reply.runs
 	}
 }
@@ -105,7 +107,8 @@ func (d *detail) runRows(now time.Time) *text.Window {
 		r := &d.runs[i]
 		var tokens, cost string
 		if r.Usage != nil {
-			if cost = text.Cost(r.Usage.CostUSD); r.Usage.Tokens != nil {
+			cost = text.Cost(r.Usage.CostUSD)
+			if r.Usage.Tokens != nil {
 				tokens = text.Tokens(r.Usage.Tokens.Total())
 			}
 		}

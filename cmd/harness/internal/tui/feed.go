@@ -84,7 +84,8 @@ func (f *feed) changed(ctx context.Context, client *api.Client, c status.Change)
 		if n.changed == nil {
 			n.changed, n.touched = map[string]*status.Harness{}, map[string]bool{}
 		}
-		if n.touched[c.Harness] = true; c.Status != nil || c.Kind == status.HarnessRemoved {
+		n.touched[c.Harness] = true
+		if c.Status != nil || c.Kind == status.HarnessRemoved {
 			n.changed[c.Harness] = c.Status
 		}
 	})

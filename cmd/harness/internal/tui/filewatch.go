@@ -21,7 +21,8 @@ func newFileWatch() *fileWatch {
 	w := &fileWatch{wake: make(chan struct{}, 1)}
 	w.paths.Store(new([]string))
 	// Without a watcher, watch says so and the preview polls.
-	if w.watcher, _ = fsnotify.NewWatcher(); w.watcher != nil {
+	w.watcher, _ = fsnotify.NewWatcher()
+	if w.watcher != nil {
 		go w.relay()
 	}
 	return w

@@ -58,7 +58,8 @@ func (f *fleet) refilter() {
 			f.shown = append(f.shown, h)
 		}
 	}
-	if f.want(f.name); f.name == "" {
+	f.want(f.name)
+	if f.name == "" {
 		f.move(0)
 	}
 }
@@ -98,7 +99,8 @@ func (f *fleet) window(now time.Time) *text.Window {
 	}
 	for i, h := range f.shown {
 		var written bool
-		if w.Rows[i], written = f.rows[h.Name]; !written {
+		w.Rows[i], written = f.rows[h.Name]
+		if !written {
 			w.Rows[i] = harnessRow(h, now)
 			f.rows[h.Name] = w.Rows[i]
 		}

@@ -119,7 +119,8 @@ func (m *model) typeFilter(msg tea.KeyPressMsg) bool {
 		_, size := utf8.DecodeLastRuneInString(filter)
 		filter = filter[:len(filter)-size]
 	default:
-		if filter += msg.Text; msg.Text == "" {
+		filter += msg.Text
+		if msg.Text == "" {
 			return false
 		}
 	}
@@ -154,7 +155,8 @@ func (m *model) move(by int) {
 	case onRuns:
 		m.detail.move(by)
 	case onLog:
-		if m.back = max(m.back-by, 0); m.back == 0 {
+		m.back = max(m.back-by, 0)
+		if m.back == 0 {
 			signal(m.previews.changed)
 		}
 	default:
@@ -222,7 +224,8 @@ func (m *model) order(h *status.Harness, verb api.Verb) tea.Cmd {
 			return outcome("", err)
 		}
 		now := state(&after)
-		if now.Text = h.Name + ": " + now.Text; after.Note != "" {
+		now.Text = h.Name + ": " + now.Text
+		if after.Note != "" {
 			now.Text += " (" + after.Note + ")"
 		}
 		return notice(now)

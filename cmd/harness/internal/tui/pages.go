@@ -11,7 +11,8 @@ func (m *model) pageBox(title string, lines []string, height int) []string {
 	_, rows := draw.Inside(m.width, height)
 	m.page = min(m.page, max(len(lines)-rows, 0))
 	b := m.box(m.pane, title)
-	if b.Lines = lines[m.page:]; len(b.Lines) > rows {
+	b.Lines = lines[m.page:]
+	if len(b.Lines) > rows {
 		b.Aside = text.Dim.Of("↓ " + text.Count(len(b.Lines)-rows, "more line")).String()
 	}
 	return b.Render(m.width, height)

@@ -54,7 +54,8 @@ func (m *model) subject() subject {
 	}
 	s := subject{client: m.client, name: h.Name, agent: h.Kind.IsAgent(), pid: h.PID, lines: m.height}
 	if h.Job {
-		if s.run = m.detail.latest(h); m.browsingRuns() {
+		s.run = m.detail.latest(h)
+		if m.browsingRuns() {
 			s.run = m.detail.runs[m.detail.cursor()].RunID
 		}
 		// A run has one process, so its place in the list will do for a pid.
@@ -132,7 +133,8 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 			}
 		}
 		var again <-chan time.Time
-		if pause *= 2; !watched || s.pid != 0 && pause <= lastLook {
+		pause *= 2
+		if !watched || s.pid != 0 && pause <= lastLook {
 			again = time.After(min(pause, lastLook))
 			pause = min(pause, lastLook)
 		}

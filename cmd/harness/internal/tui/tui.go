@@ -130,7 +130,8 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 		m.detail.take(msg)
 	case notice:
 		// An error stays until a key is pressed.
-		if m.notice = text.Span(msg); msg.Style != text.Bad {
+		m.notice = text.Span(msg)
+		if msg.Style != text.Bad {
 			return tea.Tick(noticeTime, func(time.Time) tea.Msg { return faded(msg) })
 		}
 	case faded:

@@ -233,7 +233,8 @@ func (m *model) outputBox(h *status.Harness, summary []string, width, height int
 	b.Title = draw.Join(b.Title, what)
 	if summary != nil {
 		b.Aside = m.detail.strip(min(width-len(h.Name)-28, 30))
-		if b.Lines = summary; rows > len(summary)+3 {
+		b.Lines = summary
+		if rows > len(summary)+3 {
 			b.Lines = append(b.Lines, text.Dim.Of(strings.Repeat("┄", cols)).String())
 		}
 	}
@@ -246,7 +247,8 @@ func (m *model) outputBox(h *status.Harness, summary []string, width, height int
 	if !p.screen {
 		lines = wrapEnd(lines, cols, rows+back)
 	}
-	if back = min(back, max(len(lines)-rows, 0)); m.pane == onLog {
+	back = min(back, max(len(lines)-rows, 0))
+	if m.pane == onLog {
 		m.back, b.Aside = back, text.Dim.Of("following").String()
 		if back > 0 {
 			b.Aside = text.Warn.Of("held, " + text.Count(back, "line") + " back").String()

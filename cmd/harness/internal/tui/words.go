@@ -63,7 +63,8 @@ func age(d time.Duration) string {
 // clock gives a time to come as briefly as leaves no doubt.
 func clock(t, now time.Time) string {
 	layout := "Jan 2"
-	switch t = t.In(now.Location()); {
+	t = t.In(now.Location())
+	switch {
 	case t.Sub(now) < time.Minute && t.Second() != 0:
 		layout = time.TimeOnly
 	case t.Sub(now) < 24*time.Hour:

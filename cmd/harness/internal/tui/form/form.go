@@ -196,7 +196,8 @@ func (f *Form) Update(msg tea.Msg) (tea.Cmd, *Closed) {
 		case key == "ctrl+e" && f.focus.key.Type == schema.TypeText:
 			return openEditor(f.focus), nil
 		case key == "esc" || key == "ctrl+c":
-			if f.leaving = f.dirty() && !leaving; f.leaving {
+			f.leaving = f.dirty() && !leaving
+			if f.leaving {
 				return nil, nil
 			}
 			return nil, &Closed{}
@@ -225,7 +226,8 @@ func (f *Form) step(by int) {
 }
 
 func (f *Form) save() *Closed {
-	if f.tried = true; len(f.faults) > 0 {
+	f.tried = true
+	if len(f.faults) > 0 {
 		f.refusal = "Not saved."
 		if field := f.faults[0].field; field != nil {
 			f.setFocus(field)

@@ -71,7 +71,8 @@ func read(t schema.Type, typed string) (any, error) {
 		if !ok {
 			return nil, errors.New("each word must be NAME=value; quote a value that has blanks")
 		}
-		if table[name] = value; t == schema.TypeFilter {
+		table[name] = value
+		if t == schema.TypeFilter {
 			table[name] = values(strings.Split(value, ","))
 		}
 	}

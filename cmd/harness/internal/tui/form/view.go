@@ -72,7 +72,8 @@ func (f *Form) fieldsBox(width, height int) []string {
 	for _, field := range f.shown {
 		start := len(lines)
 		if field.group != group {
-			if group = field.group; start > 0 {
+			group = field.group
+			if start > 0 {
 				lines = append(lines, "")
 			}
 			lines = append(lines, text.Bold.Of(group).String())
@@ -86,7 +87,8 @@ func (f *Form) fieldsBox(width, height int) []string {
 		} else if field.typed != field.initial && f.name != "" {
 			label += " " + text.Warn.Of("*").String()
 		}
-		if label = draw.Fit(label, labelWidth); field != f.focus {
+		label = draw.Fit(label, labelWidth)
+		if field != f.focus {
 			lines = append(lines, label+f.resting(field, masker))
 			continue
 		}
