@@ -101,7 +101,8 @@ var defaults = sync.OnceValue(func() map[Section]reflect.Value {
 // fill decodes the table into target, a pointer to the section's struct,
 // judging each key by itself.
 func (d *decoder) fill(name Section, target any) {
-	s, fields := sections()[name], reflect.ValueOf(target).Elem()
+	s := sections()[name]
+	fields := reflect.ValueOf(target).Elem()
 	fields.Set(defaults()[name])
 	names := make([]string, 0, 16)
 	for name := range d.table {

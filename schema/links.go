@@ -48,7 +48,8 @@ func CheckLinks(c Declared) (errs, warnings []Conflict) {
 	var ordered, chained []*Harness
 	for h := range c.Harnesses {
 		if len(h.After) > 0 {
-			errs, ordered = append(errs, c.checkAfter(h)...), append(ordered, h)
+			errs = append(errs, c.checkAfter(h)...)
+			ordered = append(ordered, h)
 		}
 		if !h.takesEvents() {
 			continue
@@ -97,7 +98,8 @@ func (c Declared) guess(errs []Conflict) {
 	for i, left := 0, maxGuesses; i < len(errs) && left > 0; i++ {
 		if cause, ok := strings.CutSuffix(errs[i].Message, declareIt); ok {
 			to := errs[i].Others[0]
-			errs[i].Message, left = cause+Suggest(to.Name, c.names(to.Section), declareIt), left-1
+			errs[i].Message = cause + Suggest(to.Name, c.names(to.Section), declareIt)
+			left = left - 1
 		}
 	}
 }
@@ -198,7 +200,8 @@ func cycles(nodes []*Harness, next func(*Harness) []string, key, advice string) 
 			loop := strings.Join(append(names, name), " -> ")
 			for _, m := range members {
 				if !reported[m] {
-					found, reported[m] = append(found, conflict(m, key, members, "%s forms a cycle (%.300s), %s", key, loop, advice)), true
+					found = append(found, conflict(m, key, members, "%s forms a cycle (%.300s), %s", key, loop, advice))
+					reported[m] = true
 				}
 			}
 		}

@@ -103,7 +103,8 @@ func (d *decoder) readPrompt(h *Harness, key, path string) []byte {
 }
 
 func (d *decoder) checkDelivery(h *Harness) {
-	inArgv, inFile := h.argvUses("prompt"), h.argvUses("prompt_file")
+	inArgv := h.argvUses("prompt")
+	inFile := h.argvUses("prompt_file")
 	switch {
 	case !h.HasPrompt():
 		if inArgv || inFile {

@@ -271,7 +271,8 @@ func (s *floor) add(p program) {
 			_, _ = io.CopyBuffer(struct{ io.Writer }{log}, struct{ io.Reader }{out}, make([]byte, 64<<10))
 			_ = log.Close()
 		}
-		_, _ = cmd.Wait(), out.Close()
+		_ = cmd.Wait()
+		_ = out.Close()
 		if err := attempt(func() { s.add(p) }); err != nil {
 			fmt.Fprintln(os.Stderr, "bench:", err)
 		}

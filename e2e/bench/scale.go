@@ -21,7 +21,8 @@ func dropIns(l *lab, t *table) {
 				l.write(fmt.Sprintf("%sd%d.toml", dropInDir, i), fmt.Sprintf("[harness.d%d]\nharness = \"command\"\nargv = [\"sleep\", \"900\"]\n", i))
 			}
 			h := l.serve("")
-			checking, save = l.time(11, h.cli("check")...), h.saveOne(15)
+			checking = l.time(11, h.cli("check")...)
+			save = h.saveOne(15)
 		})
 		return save, checking
 	}
@@ -35,7 +36,8 @@ func transcripts(l *lab, t *table) {
 	measure := func(files int) (start, idle figure) {
 		l.within(func(l *lab) {
 			// Claude Code names a project's folder after its directory. Half the files are this one's.
-			project, old := strings.ReplaceAll(l.dir, "/", "-"), time.Now().AddDate(0, 0, -30)
+			project := strings.ReplaceAll(l.dir, "/", "-")
+			old := time.Now().AddDate(0, 0, -30)
 			for i := range files {
 				folder := project
 				if i%2 == 1 {

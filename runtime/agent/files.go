@@ -114,7 +114,10 @@ func (f *files) visit(path string) {
 		head, ok := f.format.identify(record)
 		ok = ok && head.id != ""
 		if ok {
-			s.id, s.parent, s.dir, s.born = strings.Clone(head.id), strings.Clone(head.parent), resolve(strings.Clone(head.dir)), head.born
+			s.id = strings.Clone(head.id)
+			s.parent = strings.Clone(head.parent)
+			s.dir = resolve(strings.Clone(head.dir))
+			s.born = head.born
 		}
 		return !ok
 	})
@@ -127,7 +130,9 @@ func (f *files) read(final bool) {
 		case s.verdict == foreign:
 			delete(f.logs, path)
 		case s.verdict == own && log.use == nil:
-			log.tail, log.use, log.grown = tail{path: path}, f.format.reader(f.recorded), true
+			log.tail = tail{path: path}
+			log.use = f.format.reader(f.recorded)
+			log.grown = true
 			f.visit(strings.TrimSuffix(path, extension))
 		}
 	}

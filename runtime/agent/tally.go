@@ -62,7 +62,8 @@ func (t *tally) answered(id string, at time.Time, c call) {
 		return
 	}
 	k := keyOf(id)
-	c.model, c.tokens = strings.Clone(c.model), c.tokens.credible().max(t.calls[k].tokens)
+	c.model = strings.Clone(c.model)
+	c.tokens = c.tokens.credible().max(t.calls[k].tokens)
 	t.calls[k] = c
 	t.reached(at)
 }
@@ -155,7 +156,9 @@ func (t *tally) totals() Totals {
 // each knows things that the other does not.
 func combine(transcript, stream *tally) Totals {
 	out, s := transcript.totals(), stream.totals()
-	out.Calls, out.ToolCalls, out.Denied = max(out.Calls, s.Calls), max(out.ToolCalls, s.ToolCalls), max(out.Denied, s.Denied)
+	out.Calls = max(out.Calls, s.Calls)
+	out.ToolCalls = max(out.ToolCalls, s.ToolCalls)
+	out.Denied = max(out.Denied, s.Denied)
 	for class, n := range s.Errors {
 		put(&out.Errors, class, max(out.Errors[class], n))
 	}

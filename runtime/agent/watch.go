@@ -73,11 +73,14 @@ func newWatch(o *Observer, token string, s Subject, a *Adapter) *watch {
 	w := &watch{Subject: s, token: token, observer: o, adapter: a, sessions: map[string]*session{}, dirs: map[string]struct{}{}}
 	// A time that was written down with less precision must not seem to precede the start.
 	if a.database != nil {
-		w.store, w.Started = &database{watch: w, format: a.database, cursors: map[string]int64{}}, s.Started.Truncate(a.database.unit)
+		w.store = &database{watch: w, format: a.database, cursors: map[string]int64{}}
+		w.Started = s.Started.Truncate(a.database.unit)
 	} else {
-		w.store, w.Started = &files{watch: w, format: a.files, logs: map[string]*logFile{}}, s.Started.Truncate(time.Millisecond)
+		w.store = &files{watch: w, format: a.files, logs: map[string]*logFile{}}
+		w.Started = s.Started.Truncate(time.Millisecond)
 	}
-	w.recorded, w.streamed = newTally(w.Started), newTally(time.Time{})
+	w.recorded = newTally(w.Started)
+	w.streamed = newTally(time.Time{})
 	if zone, err := time.LoadLocation(strings.TrimPrefix(s.Zone, ":")); err == nil && s.Zone != "" {
 		w.recorded.zone, w.streamed.zone = zone, zone
 	}

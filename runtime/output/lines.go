@@ -80,7 +80,9 @@ func (w *Lines) Put(t Token) {
 		case '\n', '\v', '\f':
 			w.state.Back = 0
 			w.text([]byte{'\n'})
-			w.start, w.redrawn, w.offered = len(w.state.Line), false, 0
+			w.start = len(w.state.Line)
+			w.redrawn = false
+			w.offered = 0
 		case '\r':
 			w.state.Back = len(w.state.Line) - w.start
 		case '\b':
@@ -210,13 +212,19 @@ func (w *Lines) Flush() {
 		f := w.find(done)
 		w.emit(done, f.spans)
 		s.Line = s.Line[:copy(s.Line, s.Line[w.start:])]
-		w.start, s.Shown, s.InKey, s.Cut = 0, 0, f.inKey, false
+		w.start = 0
+		s.Shown = 0
+		s.InKey = f.inKey
+		s.Cut = false
 	}
 	if len(s.Line) > longLine {
 		w.show(len(s.Line) - longLine/2)
 		drop := s.Shown - lookBack
 		s.Line = s.Line[:copy(s.Line, s.Line[drop:])]
-		s.Shown, s.Back, s.Cut, w.offered = lookBack, min(s.Back, len(s.Line)), false, 0
+		s.Shown = lookBack
+		s.Back = min(s.Back, len(s.Line))
+		s.Cut = false
+		w.offered = 0
 	}
 	if len(s.Line) == 0 {
 		w.recycle()

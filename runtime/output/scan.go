@@ -202,7 +202,9 @@ func sequence(p []byte, seen int) (Kind, int) {
 	if len(p) < 2 {
 		return Nothing, -1
 	}
-	kind, i, firstFinal := Escape, 1, byte('0')
+	kind := Escape
+	i := 1
+	firstFinal := byte('0')
 	switch p[1] {
 	case '[':
 		kind, i, firstFinal = CSI, 2, '@'

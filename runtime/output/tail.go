@@ -235,7 +235,8 @@ func (c *LineCutter) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
 		keep := min(len(piece), c.Max-len(c.line))
-		c.line, c.cut = append(c.line, piece[:keep]...), c.cut+int64(len(piece)-keep)
+		c.line = append(c.line, piece[:keep]...)
+		c.cut = c.cut + int64(len(piece)-keep)
 		if ended {
 			if err := c.end(); err != nil {
 				return 0, err

@@ -119,7 +119,8 @@ func (c *Client) readKeys(ctx context.Context, detach func()) (release func(), e
 			<-done
 		}
 		// Neither can fail unless the terminal has gone.
-		_, _ = in.Close(), term.Restore(c.In.Fd(), state)
+		_ = in.Close()
+		_ = term.Restore(c.In.Fd(), state)
 	}, nil
 }
 
@@ -243,5 +244,8 @@ func (c *Client) restore() {
 		out = append(out, '\n')
 	}
 	c.print(string(out) + "\x1b[J")
-	c.modes, c.scanner, c.margins, c.midLine = modes{}, output.Scanner{}, false, false
+	c.modes = modes{}
+	c.scanner = output.Scanner{}
+	c.margins = false
+	c.midLine = false
 }

@@ -52,7 +52,9 @@ type hidden struct {
 func newScreen(sz size, m *modes) *screen {
 	emulators.Add(1)
 	s := &screen{emu: vt.NewEmulator(sz.Cols, sz.Rows), size: sz, modes: m, bottom: sz.Rows}
-	s.scrolled, s.clearing, s.restored = func(uv.Line) {}, func() {}, func() {}
+	s.scrolled = func(uv.Line) {}
+	s.clearing = func() {}
+	s.restored = func() {}
 	// The Hub answers queries; nothing must ever wait on the emulator's own pipe.
 	if pipe, ok := s.emu.InputPipe().(io.Closer); ok {
 		_ = pipe.Close()
@@ -289,7 +291,11 @@ func (s *screen) escape(t output.Token) {
 		s.clearing()
 		s.pass(t.Bytes)
 		s.feed(ansi.ResetModeAutoWrap)
-		s.main, s.atEdge, s.pen, s.saved, s.drawing = nil, false, uv.Style{}, uv.Position{}, false
+		s.main = nil
+		s.atEdge = false
+		s.pen = uv.Style{}
+		s.saved = uv.Position{}
+		s.drawing = false
 		s.top, s.bottom = 0, s.size.Rows
 	}
 }
@@ -330,5 +336,9 @@ func (s *screen) resize(sz size) {
 		m.rows, m.cursor.Y = m.rows[m.cursor.Y-sz.Rows+1:], sz.Rows-1
 	}
 	s.emu.Resize(sz.Cols, sz.Rows)
-	s.size, s.top, s.bottom, s.atEdge, s.saved = sz, 0, sz.Rows, false, s.cursor()
+	s.size = sz
+	s.top = 0
+	s.bottom = sz.Rows
+	s.atEdge = false
+	s.saved = s.cursor()
 }

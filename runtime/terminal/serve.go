@@ -268,7 +268,11 @@ func (h *Hub) take(v *viewer) (batch, bool) {
 		v.notice, v.shifted = "", true
 	}
 	b := batch{frames: v.unsent, output: out, painted: v.painted, ended: h.done}
-	v.unsent, v.queue, v.stale, v.greeted, v.writing = nil, nil, false, true, true
+	v.unsent = nil
+	v.queue = nil
+	v.stale = false
+	v.greeted = true
+	v.writing = true
 	return b, true
 }
 

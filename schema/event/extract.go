@@ -98,7 +98,10 @@ func (w *Webhook) extract(trustedActors []string) Typed {
 	default:
 	}
 	at := w.layout()
-	action, repo, link, sha := p.text(at.action), p.text(at.repo), p.text(at.url), p.text(at.sha)
+	action := p.text(at.action)
+	repo := p.text(at.repo)
+	link := p.text(at.url)
+	sha := p.text(at.sha)
 	t := Typed{
 		Name:   keep(name, validWord(name)),
 		Action: keep(action, validWord(action)),
@@ -145,9 +148,11 @@ func (w *Webhook) fork() string {
 	if !change.IsObject() {
 		return ""
 	}
-	from, to := change.Get("source_project_id"), change.Get("target_project_id")
+	from := change.Get("source_project_id")
+	to := change.Get("target_project_id")
 	if w.Verify != GitLab {
-		from, to = change.Get("head.repo"), w.payload.get("repository.full_name")
+		from = change.Get("head.repo")
+		to = w.payload.get("repository.full_name")
 		if from.IsObject() {
 			from = from.Get("full_name")
 		}

@@ -84,7 +84,8 @@ func Parse(source string, place Place) (*Template, []*GrammarError) {
 		} else if cause := ref.refusal(place); cause != "" {
 			errs = append(errs, &GrammarError{ref.Line, cause})
 		} else {
-			t.Refs, t.text = append(t.Refs, ref), append(t.text, text.String())
+			t.Refs = append(t.Refs, ref)
+			t.text = append(t.text, text.String())
 			text.Reset()
 		}
 	}

@@ -136,7 +136,9 @@ func (m *Metrics) AgentWorked(harness string, w Work) {
 	if w.After == nil {
 		return
 	}
-	before, after, label := status.Usage{}, w.After, m.label(harness)
+	before := status.Usage{}
+	after := w.After
+	label := m.label(harness)
 	if w.Before != nil {
 		before = *w.Before
 	}

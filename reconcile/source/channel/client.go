@@ -133,7 +133,8 @@ func (c *client) initialize(ctx context.Context) (err error) {
 	if offered := result.Get("capabilities.experimental." + gjson.Escape(capability)); offered.Type == gjson.Null || offered.Type == gjson.False {
 		return fmt.Errorf("the server does not advertise capabilities.experimental[%q], so it is no channel", capability)
 	}
-	c.Epoch, c.Protocol = rand.Text(), result.Get("protocolVersion").Str
+	c.Epoch = rand.Text()
+	c.Protocol = result.Get("protocolVersion").Str
 	if _, err := time.Parse(time.DateOnly, c.Protocol); err != nil {
 		c.Protocol = ""
 		return errors.New("the server named no MCP protocol version")

@@ -90,11 +90,13 @@ func (k *link) deliver(ctx context.Context, e *event.Envelope, id string) error 
 }
 
 func parseNotification(params []byte) (event.Channel, error) {
-	content, meta := gjson.GetBytes(params, "content"), gjson.GetBytes(params, "meta")
+	content := gjson.GetBytes(params, "content")
+	meta := gjson.GetBytes(params, "meta")
 	if content.Type != gjson.String || (meta.Type != gjson.Null && !meta.IsObject()) {
 		return event.Channel{}, errShape
 	}
-	c, size := event.Channel{Content: content.Str, Meta: map[string]string{}}, len(content.Str)
+	c := event.Channel{Content: content.Str, Meta: map[string]string{}}
+	size := len(content.Str)
 	for key, value := range meta.Map() {
 		if value.Type != gjson.String {
 			return event.Channel{}, errShape

@@ -59,7 +59,10 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 	}
 	p.key = []byte(secret)
 	if def.Verify.IsStandard(secret) {
-		p.style, p.proof, p.prefix, p.id = standard, "Webhook-Signature", "v1,", standardID
+		p.style = standard
+		p.proof = "Webhook-Signature"
+		p.prefix = "v1,"
+		p.id = standardID
 		var err error
 		p.key, err = event.SigningKey(secret)
 		if err != nil {
@@ -95,7 +98,8 @@ func (p *protocol) checkHeaders(h http.Header, now time.Time) error {
 		// The name of an authorization scheme is not case-sensitive.
 		n := min(len(p.prefix), len(proof))
 		// Digests are compared so that the time taken does not tell the secret's length.
-		got, want := sha256.Sum256([]byte(strings.TrimLeft(proof[n:], " "))), sha256.Sum256(p.key)
+		got := sha256.Sum256([]byte(strings.TrimLeft(proof[n:], " ")))
+		want := sha256.Sum256(p.key)
 		if !hmac.Equal(got[:], want[:]) || !strings.EqualFold(proof[:n], p.prefix) {
 			return p.mismatch()
 		}

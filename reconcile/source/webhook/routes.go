@@ -62,7 +62,8 @@ func New(sink Sink, log logr.Logger) *Handler {
 
 // Apply puts a snapshot's sources in force. Calls must not overlap.
 func (h *Handler) Apply(s *spec.Snapshot) {
-	old, next := h.routes.Load(), &routes{snapshot: s, byName: make(map[string]*route, len(s.Webhooks))}
+	old := h.routes.Load()
+	next := &routes{snapshot: s, byName: make(map[string]*route, len(s.Webhooks))}
 	for name, def := range s.Webhooks {
 		r := &route{Webhook: def, source: string(event.KindWebhook) + "." + name, broken: def.Err}
 		r.served = def.Enabled && len(s.Bound(r.source)) > 0

@@ -88,7 +88,8 @@ func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
 		o.LastGood, o.Projects = "", nil
 		switch {
 		case filepath.Base(dir) == spec.DefaultDropIns:
-			o.Global, what = filepath.Join(filepath.Dir(dir), spec.ProjectFile), what+", as a drop-in"
+			o.Global = filepath.Join(filepath.Dir(dir), spec.ProjectFile)
+			what = what + ", as a drop-in"
 		case spec.IsProject(overlay.As, overlay.Content):
 			p := spec.ReadProject(o, overlay.As, overlay.Content)
 			return verdict{Harnesses: len(p.Harnesses), Errors: p.Errors, Warnings: p.Warnings}, what + ", as a project"
@@ -115,7 +116,9 @@ func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
 }
 
 func (a *app) report(v verdict, what string) error {
-	v.OK, v.Errors, v.Warnings = len(v.Errors) == 0, api.OrEmpty(v.Errors), api.OrEmpty(v.Warnings)
+	v.OK = len(v.Errors) == 0
+	v.Errors = api.OrEmpty(v.Errors)
+	v.Warnings = api.OrEmpty(v.Warnings)
 	err := a.show(v, func() {
 		a.printProblems(v.Errors, v.Warnings)
 		if v.OK {

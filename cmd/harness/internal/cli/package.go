@@ -69,14 +69,17 @@ func (a *app) listPackages() error {
 		return err
 	}
 	users := pinnedBy(spec.Load(a.places.SpecOptions(), nil))
-	list, table := []installed{}, text.NewTable("PACKAGE", "COMMIT", "VERSION", "USED BY", "DESCRIPTION")
+	list := []installed{}
+	table := text.NewTable("PACKAGE", "COMMIT", "VERSION", "USED BY", "DESCRIPTION")
 	for _, pin := range pins {
 		item := installed{Source: pin.String(), Dir: pin.Dir(store), UsedBy: api.OrEmpty(users[pin.String()])}
 		var note text.Span
 		if p, err := spec.ReadPackage(store, pin); err != nil {
 			item.Error, note = err.Error(), text.Bad.Of(err.Error())
 		} else {
-			item.Version, item.Description, note = p.Version, p.Description, text.Plain.Of(p.Description)
+			item.Version = p.Version
+			item.Description = p.Description
+			note = text.Plain.Of(p.Description)
 		}
 		list = append(list, item)
 		table.Row(text.Bold.Of(pin.Stable+"/"+pin.Name), text.Dim.Of(pin.SHA[:12]), text.Plain.Of(item.Version), text.Plain.Of(strings.Join(item.UsedBy, ", ")), note)
@@ -104,7 +107,9 @@ func (a *app) prunePackages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	users, accepted, removed := pinnedBy(config), pinnedBy(spec.Load(a.places.SpecOptions(), nil)), []string{}
+	users := pinnedBy(config)
+	accepted := pinnedBy(spec.Load(a.places.SpecOptions(), nil))
+	removed := []string{}
 	for _, pin := range pins {
 		if users[pin.String()] != nil || accepted[pin.String()] != nil {
 			continue

@@ -41,7 +41,9 @@ package, the pin moves and its other keys stay.`,
   harness package install ../agents review --ref v1.2.0 --as shop-review --yes`,
 		Args: needs("GIT_URL", "NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			in.source.URL, in.source.Name, in.as = args[0], args[1], cmp.Or(in.as, args[1])
+			in.source.URL = args[0]
+			in.source.Name = args[1]
+			in.as = cmp.Or(in.as, args[1])
 			// Caught, so that an interrupt leaves no half-fetched folder.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()

@@ -117,7 +117,8 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 		return r, err
 	}
 	id++
-	r.Run, r.PromptFile = &launch.Run{ID: id, Trigger: string(status.ByManual)}, state.Run(h.Name, id, status.PromptFile)
+	r.Run = &launch.Run{ID: id, Trigger: string(status.ByManual)}
+	r.PromptFile = state.Run(h.Name, id, status.PromptFile)
 	if h.Worktree {
 		r.Workdir = state.Worktree(h.Name, id)
 	}
@@ -139,7 +140,9 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 	if err != nil {
 		return r, fmt.Errorf("%s: %w", eventFile, err)
 	}
-	r.Run.Trigger, r.Run.Source, r.EventFile = string(r.Event.Kind), r.Event.Source, state.Run(h.Name, id, status.EventFile)
+	r.Run.Trigger = string(r.Event.Kind)
+	r.Run.Source = r.Event.Source
+	r.EventFile = state.Run(h.Name, id, status.EventFile)
 	if !r.Event.Fires(h.Match, h.Exclude) {
 		a.errs.Printf("%v this event would not fire %s, because of its match or exclude\n", text.Warn.Of("warning:"), h.Name)
 	}

@@ -67,7 +67,9 @@ program, which is looked up in your PATH. Flags after that word are the program'
 
 // scratchpad words a command line as a definition, which the daemon validates.
 func scratchpad(words []string, workdir, prompt string, prompted bool) schema.Table {
-	kind, args, argsKey := schema.Kind(words[0]), words[1:], "args"
+	kind := schema.Kind(words[0])
+	args := words[1:]
+	argsKey := "args"
 	switch {
 	case kind == "claude":
 		kind = "claude-code"

@@ -65,15 +65,19 @@ func usageTable(rows []status.DayUsage) *text.Table {
 	total := status.DayUsage{Day: "total"}
 	for _, u := range rows {
 		total.Runs += u.Runs
-		total.Tokens, total.CostUSD = sum(total.Tokens, u.Tokens), sum(total.CostUSD, u.CostUSD)
+		total.Tokens = sum(total.Tokens, u.Tokens)
+		total.CostUSD = sum(total.CostUSD, u.CostUSD)
 	}
 	// The bars show the dearest thing that is known.
-	title, measure := "BY RUNS", func(u status.DayUsage) float64 { return float64(u.Runs) }
+	title := "BY RUNS"
+	measure := func(u status.DayUsage) float64 { return float64(u.Runs) }
 	switch {
 	case known(total.CostUSD) > 0:
-		title, measure = "BY COST", func(u status.DayUsage) float64 { return known(u.CostUSD) }
+		title = "BY COST"
+		measure = func(u status.DayUsage) float64 { return known(u.CostUSD) }
 	case known(total.Tokens) > 0:
-		title, measure = "BY TOKENS", func(u status.DayUsage) float64 { return known(u.Tokens) }
+		title = "BY TOKENS"
+		measure = func(u status.DayUsage) float64 { return known(u.Tokens) }
 	}
 	var longest float64
 	for _, u := range rows {

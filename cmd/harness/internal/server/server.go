@@ -197,7 +197,9 @@ func duration(name, text string) (time.Duration, error) {
 
 func (s *Server) daemonStatus(*http.Request) (api.Daemon, error) {
 	d, snapshot := s.Daemon.Status(), s.Controller.Snapshot()
-	d.Harnesses, d.ConfigErrors, d.ConfigWarnings = len(snapshot.Harnesses), api.OrEmpty(snapshot.Errors), api.OrEmpty(snapshot.Warnings)
+	d.Harnesses = len(snapshot.Harnesses)
+	d.ConfigErrors = api.OrEmpty(snapshot.Errors)
+	d.ConfigWarnings = api.OrEmpty(snapshot.Warnings)
 	d.Listeners = api.OrEmpty(d.Listeners)
 	return d, nil
 }

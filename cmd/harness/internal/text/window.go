@@ -35,7 +35,8 @@ func (w *Window) Add(cells ...Span) { w.Rows = append(w.Rows, NewRow(cells...)) 
 // and returns the header and the rows from first up to end, each as one coloured line.
 func (w *Window) Lines(room, first, end int) (header string, rows []string) {
 	t := &Table{Columns: w.Columns, Indent: w.Indent}
-	widths, titles := make([]int, len(t.Columns)), make([]Span, len(t.Columns))
+	widths := make([]int, len(t.Columns))
+	titles := make([]Span, len(t.Columns))
 	for i, c := range t.Columns {
 		titles[i] = Bold.Of(c.Title)
 		for _, row := range w.Rows {

@@ -248,7 +248,8 @@ func (m *model) attach(h *status.Harness, readOnly bool) tea.Cmd {
 		m.notice = text.Warn.Of(h.Name + " has no process to attach to")
 		return nil
 	}
-	client, o := m.client, api.AttachOptions{Run: m.subject().run, ReadOnly: readOnly}
+	client := m.client
+	o := api.AttachOptions{Run: m.subject().run, ReadOnly: readOnly}
 	return tea.Exec(takeover(func() error { return m.Attach(m.ctx, client, h.Name, o) }),
 		func(err error) tea.Msg { return outcome("", err) })
 }

@@ -156,7 +156,10 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 
 func (m *model) hear(n news) {
 	if n.reset {
-		m.client, m.heard, m.trouble, m.daemon = n.client, true, n.err, api.Daemon{}
+		m.client = n.client
+		m.heard = true
+		m.trouble = n.err
+		m.daemon = api.Daemon{}
 		m.fleet.reset(n.harnesses)
 		m.detail.stale = true
 	}

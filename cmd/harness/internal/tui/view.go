@@ -184,7 +184,8 @@ func (m *model) listBox(width, height int) []string {
 // historyBox shows a job's runs, or a resident's changes of state.
 func (m *model) historyBox(h *status.Harness, width, height int) []string {
 	d, cursor := &m.detail, -1
-	b, t := m.box(onRuns, "History of "+h.Name), d.historyRows(m.now)
+	b := m.box(onRuns, "History of "+h.Name)
+	t := d.historyRows(m.now)
 	if h.Job {
 		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(m.now)
 		b.Aside = d.strip(min(width-len(h.Name)-20, 40))

@@ -97,7 +97,8 @@ func (b Box) Render(width, height int) []string {
 
 	out := make([]string, 0, height)
 	out = append(out, frame(border.TopLeft+border.Top)+title+frame(rule)+aside+frame(border.Top+border.TopRight))
-	left, right := frame(border.Left)+" ", ansi.ResetStyle+" "+frame(border.Right)
+	left := frame(border.Left) + " "
+	right := ansi.ResetStyle + " " + frame(border.Right)
 	for i := range rows {
 		line := ""
 		if i < len(b.Lines) {

@@ -123,7 +123,8 @@ func (f *Form) judge() {
 	f.values, f.faults = edit.With(f.table.Values, changes...), faults
 	name := f.shortName()
 	if err := schema.CheckName(name); err != nil && f.name == "" {
-		f.faults, name = slices.Insert(f.faults, 0, fault{f.fields[0], err.Error()}), "NAME"
+		f.faults = slices.Insert(f.faults, 0, fault{f.fields[0], err.Error()})
+		name = "NAME"
 	}
 	_, problems := schema.DecodeHarness(name, f.values, f.table.Context)
 	for _, p := range problems {
@@ -174,7 +175,9 @@ func (f *Form) fallback(field *field) string {
 }
 
 func (f *Form) setFocus(field *field) {
-	f.focus, f.widget, f.widgetWidth = field, field.widget(f.fallback(field)), 0
+	f.focus = field
+	f.widget = field.widget(f.fallback(field))
+	f.widgetWidth = 0
 	// A widget's commands are dropped, here and in Update: a blinking cursor would never let the screen idle.
 	_ = f.widget.Focus()
 	f.judge()
@@ -247,7 +250,8 @@ func (f *Form) save() *Closed {
 		old := f.table
 		f.refusal = "Not saved: the file has changed meanwhile. Save again to make your changes to its new version."
 		if err := f.load(); err != nil {
-			f.table, f.refusal = old, fmt.Sprintf("Not saved: the file has changed meanwhile, and now %v", err)
+			f.table = old
+			f.refusal = fmt.Sprintf("Not saved: the file has changed meanwhile, and now %v", err)
 		}
 		f.judge()
 	default:

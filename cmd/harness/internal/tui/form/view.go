@@ -94,7 +94,8 @@ func (f *Form) fieldsBox(width, height int) []string {
 		}
 		label = draw.Bar(ansi.Truncate(label, labelWidth-1, ""), labelWidth-1) + " "
 		for line := range strings.SplitSeq(f.widget.View(), "\n") {
-			lines, label = append(lines, label+ansi.Truncate(line, f.widgetWidth, "")), strings.Repeat(" ", labelWidth)
+			lines = append(lines, label+ansi.Truncate(line, f.widgetWidth, ""))
+			label = strings.Repeat(" ", labelWidth)
 		}
 		first, end = start, len(lines)
 	}
