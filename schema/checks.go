@@ -74,7 +74,8 @@ func checkTrigger(trigger string) error {
 		return CheckName(name)
 	default:
 		return fmt.Errorf(`%q is not a trigger; %s`, trigger,
-			Suggest(trigger, []string{manual, "webhook." + name, "channel." + name, "run." + name}, `write "webhook.NAME", "channel.NAME", "run.NAME" or "manual"`))
+			Suggest(trigger, []string{manual, "webhook." + name, "channel." + name, "run." + name},
+				`write "webhook.NAME", "channel.NAME", "run.NAME" or "manual"`))
 	}
 }
 

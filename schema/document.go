@@ -100,7 +100,8 @@ func newFile(root Table, ctx *Context) *file {
 			cause = fmt.Sprintf("the key %q stands outside any table; it belongs under %s", key, homeOf(key))
 		default:
 			names := texts(allowed...)
-			cause = fmt.Sprintf("unknown %s %.80q; %s", choose(isTable, "table", "key"), key, Suggest(key, names, "the tables are "+strings.Join(names, ", ")))
+			advice := Suggest(key, names, "the tables are "+strings.Join(names, ", "))
+			cause = fmt.Sprintf("unknown %s %.80q; %s", choose(isTable, "table", "key"), key, advice)
 		}
 		f.problems = append(f.problems, Problem{Message: cause, Key: []string{key}})
 	}
@@ -126,7 +127,8 @@ func named[T any](f *file, s Section, decode func(*decoder) T) map[string]T {
 		var ok bool
 		d.table, ok = tables[name].(Table)
 		if !ok {
-			f.problems = append(f.problems, problem(d.path, nil, wrongType(tables[name], "a table, under the header "+s.header()).Error()))
+			err := wrongType(tables[name], "a table, under the header "+s.header())
+			f.problems = append(f.problems, problem(d.path, nil, err.Error()))
 			continue
 		}
 		if s != SectionPrice { // a model is named by its vendor

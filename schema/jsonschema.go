@@ -114,7 +114,9 @@ func filterSchema() *JSONSchema {
 	}
 	const key = `[a-z][a-z0-9_]{0,31}$`
 	filter := &JSONSchema{Type: "object", Others: false, ByPattern: map[string]*JSONSchema{`^meta\.` + key: list("")}}
-	filter.Properties = map[string]*JSONSchema{"meta": {Type: "object", Others: false, ByPattern: map[string]*JSONSchema{"^" + key: list("")}}}
+	filter.Properties = map[string]*JSONSchema{
+		"meta": {Type: "object", Others: false, ByPattern: map[string]*JSONSchema{"^" + key: list("")}},
+	}
 	for _, field := range event.Fields {
 		filter.Properties[field] = list(field)
 	}

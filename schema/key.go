@@ -48,7 +48,10 @@ func (o Origin) String() string {
 func (o Origin) Sections() []Section {
 	switch o {
 	case Global:
-		return []Section{SectionHarness, SectionWebhook, SectionChannel, SectionNotify, SectionProfile, SectionPrice, SectionDaemon, SectionServer}
+		return []Section{
+			SectionHarness, SectionWebhook, SectionChannel, SectionNotify,
+			SectionProfile, SectionPrice, SectionDaemon, SectionServer,
+		}
 	case DropIn:
 		return []Section{SectionHarness, SectionWebhook, SectionChannel}
 	case Project:

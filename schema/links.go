@@ -126,7 +126,8 @@ func (c Declared) resident(from Ref, key, name string) []Conflict {
 	case h == nil:
 		return []Conflict{missing(from, key, to)}
 	case h.IsOneShot():
-		return []Conflict{conflict(from, key, []Ref{to}, "%s: %q is a one-shot, and only residents can be listed here; remove it from %[1]s", key, name)}
+		return []Conflict{conflict(from, key, []Ref{to},
+			"%s: %q is a one-shot, and only residents can be listed here; remove it from %[1]s", key, name)}
 	}
 	return nil
 }
@@ -174,7 +175,9 @@ func (c Declared) checkChannels() (found []Conflict) {
 	}
 	for _, alike := range byURL {
 		for i := 0; len(alike) > 1 && i < len(alike); i++ {
-			found = append(found, conflict(alike[i], "url", alike, "url is the same as that of channel %q; keep one, and name it in the triggers of each harness", alike[(i+1)%len(alike)].Name))
+			found = append(found, conflict(alike[i], "url", alike,
+				"url is the same as that of channel %q; keep one, and name it in the triggers of each harness",
+				alike[(i+1)%len(alike)].Name))
 		}
 	}
 	return found

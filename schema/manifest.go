@@ -28,7 +28,8 @@ func ParsePin(source string) (Pin, error) {
 	var rest string
 	p.Stable, rest, _ = strings.Cut(source, "/")
 	p.Name, p.SHA, _ = strings.Cut(rest, "@")
-	if CheckName(p.Stable) != nil || CheckName(p.Name) != nil || len(p.SHA) != 40 && len(p.SHA) != 64 || strings.Trim(p.SHA, "0123456789abcdef") != "" {
+	isCommit := (len(p.SHA) == 40 || len(p.SHA) == 64) && strings.Trim(p.SHA, "0123456789abcdef") == ""
+	if CheckName(p.Stable) != nil || CheckName(p.Name) != nil || !isCommit {
 		return Pin{}, fmt.Errorf("%.200q is not STABLE/NAME@SHA with a whole commit id; `harness package install` writes it for you", source)
 	}
 	return p, nil

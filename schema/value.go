@@ -183,7 +183,7 @@ func (k *Key) list(v any) ([]string, error) {
 		list[i], err = k.text(item)
 		if err != nil {
 			errs = append(errs, &partError{index: i, err: err})
-		} else if err = k.accept(list[i]); err != nil {
+		} else if err := k.accept(list[i]); err != nil {
 			errs = append(errs, err)
 		}
 	}
@@ -258,7 +258,10 @@ func (k *Key) filter(v any) (event.Filter, error) {
 				values[i] = strconv.FormatFloat(n, 'f', -1, 64)
 			} else if b, ok := item.(bool); ok {
 				values[i] = strconv.FormatBool(b)
-			} else if values[i], err = k.text(item); err != nil {
+			} else {
+				values[i], err = k.text(item)
+			}
+			if err != nil {
 				return nil, err
 			}
 			err = (&Key{Enum: fieldValues(field)}).accept(values[i])

@@ -23,9 +23,12 @@ func (h *Harness) warnings() (found []Problem) {
 	for _, u := range h.required {
 		switch {
 		case u.path == "model" && h.Model == "":
-			found = append(found, h.warning(u.key, "%s requires {{model}}, so nothing can start until model is set; set it, or write {{model?}}", u.key).Problem)
+			found = append(found, h.warning(u.key,
+				"%s requires {{model}}, so nothing can start until model is set; set it, or write {{model?}}", u.key).Problem)
 		case u.needsEvent() && !h.takesEvents():
-			found = append(found, h.warning(u.key, "%s requires {{%s}}, and no event ever fires this harness; add a source to triggers, or write {{%[2]s?}}", u.key, u.path).Problem)
+			found = append(found, h.warning(u.key,
+				"%s requires {{%s}}, and no event ever fires this harness; add a source to triggers, or write {{%[2]s?}}",
+				u.key, u.path).Problem)
 		}
 	}
 	return found
@@ -37,7 +40,8 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 	for _, u := range h.required {
 		limited = limited || u.path == "event.actor"
 		if tier := template.TierOf(u.path); (tier == template.Typed || tier == template.Actor) && !c.yields(h, u.path) {
-			found = append(found, h.warning(u.key, "%s requires {{%s}}, which none of its sources can yield, so every run would be skipped; %s", u.key, u.path,
+			found = append(found, h.warning(u.key,
+				"%s requires {{%s}}, which none of its sources can yield, so every run would be skipped; %s", u.key, u.path,
 				choose(tier == template.Actor, "set trusted_actors on a forge's webhook", "write {{"+u.path+"?}}")))
 		}
 	}

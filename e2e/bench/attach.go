@@ -124,7 +124,8 @@ func dashboard(l *lab, t *table) {
 	tty.drain(300 * time.Millisecond)
 	t.add("Dashboard of 1,000: a key", key, "a frame at 60 Hz", took(time.Second/60), better(1))
 	t.add("Dashboard of 1,000: idle", l.idleCPU(4*time.Second, []int{tty.pid})[0], "the budget", noCPU, better(1))
-	t.add("The TUI's packages at the start of a command", median(11, func(int) figure { return l.initTime() }), "the budget", took(2*time.Millisecond), better(1))
+	initTime := median(11, func(int) figure { return l.initTime() })
+	t.add("The TUI's packages at the start of a command", initTime, "the budget", took(2*time.Millisecond), better(1))
 }
 
 // initTime adds up what the runtime reports for initialising the TUI and the libraries that come with it.

@@ -56,7 +56,8 @@ func (l *lab) sample(name, format string, size int, last string) string {
 // emitter writes a script that reports, waits to be released and prints the sample.
 func (l *lab) emitter(script, sample string) (release func()) {
 	gate := l.fifo("gate")
-	l.write(script, fmt.Sprintf("#!/bin/sh\necho \"emit $$\" >%s\nread go <%s\ncat %s\nexec sleep 900\n", l.path("arrivals"), gate.Name(), sample))
+	l.write(script, fmt.Sprintf("#!/bin/sh\necho \"emit $$\" >%s\nread go <%s\ncat %s\nexec sleep 900\n",
+		l.path("arrivals"), gate.Name(), sample))
 	return func() { must(gate.WriteString("\n")) }
 }
 

@@ -85,9 +85,10 @@ const recordJobs = 100
 
 // makeRecords gives each job n finished records, by queueing runs while it is paused and then cancelling them.
 func (h *harness) makeRecords(n int) {
-	transport := &http.Transport{MaxIdleConnsPerHost: recordJobs, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", h.path("harness.sock"))
-	}}
+	}
+	transport := &http.Transport{MaxIdleConnsPerHost: recordJobs, DialContext: dial}
 	defer transport.CloseIdleConnections()
 	client := &http.Client{Transport: transport, Timeout: patience}
 	var jobs errgroup.Group
@@ -135,8 +136,10 @@ func setUpAndTime(l *lab, times int) []sized {
 		args string
 		aim  target
 	}{
-		{"describe j0", within(2)}, {"runs", within(2)}, {"runs j0", within(2)}, {"logs r0 --lines 100", within(2)}, {"list", within(10)},
-		{"daemon status", noTarget}, {"triggers", noTarget}, {"usage", noTarget}, {"check", noTarget}, {"diff", noTarget}, {"reload", noTarget},
+		{"describe j0", within(2)}, {"runs", within(2)}, {"runs j0", within(2)},
+		{"logs r0 --lines 100", within(2)}, {"list", within(10)},
+		{"daemon status", noTarget}, {"triggers", noTarget}, {"usage", noTarget},
+		{"check", noTarget}, {"diff", noTarget}, {"reload", noTarget},
 	} {
 		rounds := 9
 		if c.aim == noTarget {

@@ -82,7 +82,13 @@ func (t *Tally) Refused(o Outcome, why string) {
 // when the source is in use, for the caller to fill in.
 func (t *Tally) Status(s *spec.Snapshot, enabled bool) status.Source {
 	t.mu.Lock()
-	src := status.Source{Name: t.name, Harnesses: []string{}, LastEvent: t.lastEvent, LastError: t.lastError, Events: maps.Clone(t.events)}
+	src := status.Source{
+		Name:      t.name,
+		Harnesses: []string{},
+		LastEvent: t.lastEvent,
+		LastError: t.lastError,
+		Events:    maps.Clone(t.events),
+	}
 	t.mu.Unlock()
 	for _, h := range s.Bound(t.name) {
 		src.Harnesses = append(src.Harnesses, h.Name)

@@ -58,7 +58,8 @@ func codexReader(t *tally) func(gjson.Result) {
 		case "event_msg":
 			if e := p.Get("error"); kind == "task_complete" && e.IsObject() {
 				info := e.Get("codex_error_info")
-				t.failed(p.Get("turn_id").Str, codexFailure(t, at, info.Get("*.http_status_code").Int(), e.Get("message").Str+" "+info.Str))
+				message := e.Get("message").Str + " " + info.Str
+				t.failed(p.Get("turn_id").Str, codexFailure(t, at, info.Get("*.http_status_code").Int(), message))
 			}
 			for _, window := range []string{"rate_limits.primary", "rate_limits.secondary"} {
 				if kind == "token_count" && t.counts(at) && p.Get(window+".used_percent").Float() >= 100 {
@@ -96,7 +97,11 @@ func codexRefused(output string) bool {
 
 // codexTokens separates the cached tokens, which codex counts as input too.
 func codexTokens(u gjson.Result) Tokens {
-	t := Tokens{Output: u.Get("output_tokens").Int(), CacheRead: u.Get("cached_input_tokens").Int(), CacheWrite: u.Get("cache_write_input_tokens").Int()}
+	t := Tokens{
+		Output:     u.Get("output_tokens").Int(),
+		CacheRead:  u.Get("cached_input_tokens").Int(),
+		CacheWrite: u.Get("cache_write_input_tokens").Int(),
+	}
 	t.Input = u.Get("input_tokens").Int() - t.CacheRead - t.CacheWrite
 	return t
 }
@@ -148,7 +153,8 @@ func codexDescribe(r gjson.Result) ([]string, bool) {
 	case "turn.failed ":
 		line = errorLine("failed: " + r.Get("error.message").Str)
 	case "turn.completed ":
-		line = resultLine("done", fmt.Sprintf("tokens: %d in, %d out", r.Get("usage.input_tokens").Int(), r.Get("usage.output_tokens").Int()))
+		line = resultLine("done", fmt.Sprintf("tokens: %d in, %d out",
+			r.Get("usage.input_tokens").Int(), r.Get("usage.output_tokens").Int()))
 	}
 	family, _, _ := strings.Cut(kind, ".")
 	return when(line != "", line), family != kind && slices.Contains([]string{"thread", "turn", "item"}, family)

@@ -187,7 +187,8 @@ func (o *Observer) ring(at time.Time) {
 func (o *Observer) look(w *watch) {
 	var peers []*watch
 	for _, peer := range o.watches {
-		if peer.Kind == w.Kind && peer.Root == w.Root && (peer.Workdir == w.Workdir || w.adapter.database != nil && !w.adapter.database.hasDirs) {
+		dirsUnknown := w.adapter.database != nil && !w.adapter.database.hasDirs
+		if peer.Kind == w.Kind && peer.Root == w.Root && (peer.Workdir == w.Workdir || dirsUnknown) {
 			peers = append(peers, peer)
 		}
 	}

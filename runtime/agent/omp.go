@@ -40,10 +40,13 @@ func ompWorkdir(p place) string {
 
 func ompAgentDir(p place) string {
 	profile := cmp.Or(p.flag("--profile"), p.getenv("OMP_PROFILE"), p.getenv("PI_PROFILE"))
-	if profile != "" && profile != "default" {
+	switch agentDir := p.getenv("PI_CODING_AGENT_DIR"); {
+	case profile != "" && profile != "default":
 		profile = filepath.Join("profiles", profile)
-	} else if profile = ""; p.getenv("PI_CODING_AGENT_DIR") != "" {
-		return p.getenv("PI_CODING_AGENT_DIR")
+	case agentDir != "":
+		return agentDir
+	default:
+		profile = ""
 	}
 	// omp uses XDG's place only once the user has moved its data there.
 	if data := p.getenv("XDG_DATA_HOME"); data != "" && exists(filepath.Join(data, "omp", profile)) {

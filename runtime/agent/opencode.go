@@ -41,7 +41,8 @@ func opencodeRow(r row, t *tally) {
 	}
 	if m.Get("part").Str == "tool" {
 		t.tool(r.id, r.made)
-		if e := m.Get("error").Str; strings.HasPrefix(e, "The user rejected permission") || strings.HasPrefix(e, "The user has specified a rule") {
+		e := m.Get("error").Str
+		if strings.HasPrefix(e, "The user rejected permission") || strings.HasPrefix(e, "The user has specified a rule") {
 			t.deny(r.id, r.made)
 		}
 	}

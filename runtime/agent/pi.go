@@ -63,7 +63,10 @@ func piReader(t *tally) func(gjson.Result) {
 		}
 		u := m.Get("usage")
 		c := call{model: m.Get("model").Str, usd: u.Get("cost.total").Float(), tokens: Tokens{
-			Input: u.Get("input").Int(), Output: u.Get("output").Int(), CacheRead: u.Get("cacheRead").Int(), CacheWrite: u.Get("cacheWrite").Int(),
+			Input:      u.Get("input").Int(),
+			Output:     u.Get("output").Int(),
+			CacheRead:  u.Get("cacheRead").Int(),
+			CacheWrite: u.Get("cacheWrite").Int(),
 		}}
 		stop := m.Get("stopReason").Str
 		// An answer that broke off is still paid for.

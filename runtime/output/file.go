@@ -240,7 +240,8 @@ func (f *file) cut(limit int64) error {
 	if int64(len(mark)) >= from-head {
 		return nil
 	}
-	n64, err := io.Copy(io.NewOffsetWriter(f.f, head), io.MultiReader(bytes.NewReader(mark), io.NewSectionReader(f.f, from, f.size-from)))
+	keptEnd := io.NewSectionReader(f.f, from, f.size-from)
+	n64, err := io.Copy(io.NewOffsetWriter(f.f, head), io.MultiReader(bytes.NewReader(mark), keptEnd))
 	if err != nil {
 		return err
 	}

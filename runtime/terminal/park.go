@@ -33,7 +33,14 @@ func (h *Hub) Park() []byte {
 		return nil
 	}
 	h.parked = true
-	state := parked{Version: parkVersion, Partial: h.scanner.Partial, Lines: h.lines.Park(), Tail: h.tail, Modes: h.modes, Lost: h.lost}
+	state := parked{
+		Version: parkVersion,
+		Partial: h.scanner.Partial,
+		Lines:   h.lines.Park(),
+		Tail:    h.tail,
+		Modes:   h.modes,
+		Lost:    h.lost,
+	}
 	if h.stream != nil {
 		state.Stream = h.stream.Park()
 	}

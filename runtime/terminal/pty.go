@@ -75,7 +75,9 @@ func (h *Hub) fit() {
 	if h.done || sz == (size{}) || sz == h.currentSize() {
 		return
 	}
-	h.size, h.oldRows, h.resized = sz, h.size.Rows, time.Now()
+	h.oldRows = h.size.Rows
+	h.size = sz
+	h.resized = time.Now()
 	h.setWindow(sz)
 	if h.screen == nil {
 		return

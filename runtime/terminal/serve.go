@@ -219,7 +219,8 @@ func (h *Hub) forward(v *viewer, p []byte) {
 		v.signal()
 		return
 	}
-	if socket, ok := v.conn.(syscall.Conn); ok && h.master != nil && len(p) <= maxEcho && !v.writing && len(v.unsent)+len(v.queue) == 0 {
+	idle := !v.writing && len(v.unsent)+len(v.queue) == 0
+	if socket, ok := v.conn.(syscall.Conn); ok && h.master != nil && len(p) <= maxEcho && idle {
 		v.unsent = writeNow(socket, appendFrames(nil, frameOutput, p))
 	} else {
 		v.queue = append(v.queue, p...)

@@ -96,7 +96,8 @@ func explain(data []byte, err error) error {
 		return fmt.Errorf("line %d of the event file is not JSON: %w", line(syntax.Offset), err)
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return fmt.Errorf("line %d of the event file: %s has the wrong type", line(wrong.Offset), strings.NewReplacer("Envelope.", "", "Webhook.", "").Replace(wrong.Field))
+		field := strings.NewReplacer("Envelope.", "", "Webhook.", "").Replace(wrong.Field)
+		return fmt.Errorf("line %d of the event file: %s has the wrong type", line(wrong.Offset), field)
 	}
 	if _, ok := errors.AsType[*time.ParseError](err); ok {
 		return errors.New("the event file's received_at is not a time such as 2027-01-02T15:04:05Z")
@@ -116,7 +117,9 @@ func (e *Envelope) check() error {
 		return errors.New("the event file's kind must be webhook, channel or run")
 	case !strings.HasPrefix(e.Source, string(e.Kind)+"."):
 		return fmt.Errorf("the event file's source must be %s.NAME", e.Kind)
-	case (e.Webhook != nil) != (e.Kind == KindWebhook), (e.Channel != nil) != (e.Kind == KindChannel), (e.Run != nil) != (e.Kind == KindRun):
+	case (e.Webhook != nil) != (e.Kind == KindWebhook),
+		(e.Channel != nil) != (e.Kind == KindChannel),
+		(e.Run != nil) != (e.Kind == KindRun):
 		return fmt.Errorf("an event file of kind %s must have a %[1]q object, and none of another kind", e.Kind)
 	}
 	return nil

@@ -48,7 +48,8 @@ type Metrics struct {
 func New() *Metrics {
 	m := &Metrics{named: map[string]bool{}}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, append([]string{"harness"}, labels...))
+		opts := prometheus.CounterOpts{Name: prefix + name, Help: help}
+		vec := prometheus.NewCounterVec(opts, append([]string{"harness"}, labels...))
 		m.perHarness = append(m.perHarness, vec.MetricVec)
 		return vec
 	}
@@ -64,11 +65,15 @@ func New() *Metrics {
 		Name: prefix + "last_successful_call_timestamp", Help: "Unix time of the last model call that succeeded.",
 	}, []string{"harness"})
 	m.runDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: prefix + "run_duration_seconds", Help: "Time from the start of a run to its end.", Buckets: prometheus.ExponentialBuckets(0.25, 4, 9),
+		Name:    prefix + "run_duration_seconds",
+		Help:    "Time from the start of a run to its end.",
+		Buckets: prometheus.ExponentialBuckets(0.25, 4, 9),
 	}, []string{"harness"})
 	m.perHarness = append(m.perHarness, m.lastSuccess.MetricVec, m.runDuration.MetricVec)
 	m.reconcileDuration = prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: prefix + "reconcile_duration_seconds", Help: "Time to plan, store and publish one turn of the loop.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
+		Name:    prefix + "reconcile_duration_seconds",
+		Help:    "Time to plan, store and publish one turn of the loop.",
+		Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
 	})
 	return m
 }

@@ -130,7 +130,8 @@ func (c *client) initialize(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if offered := result.Get("capabilities.experimental." + gjson.Escape(capability)); offered.Type == gjson.Null || offered.Type == gjson.False {
+	offered := result.Get("capabilities.experimental." + gjson.Escape(capability))
+	if offered.Type == gjson.Null || offered.Type == gjson.False {
 		return fmt.Errorf("the server does not advertise capabilities.experimental[%q], so it is no channel", capability)
 	}
 	c.Epoch = rand.Text()
@@ -206,7 +207,8 @@ func (c *client) open(ctx context.Context) (io.ReadCloser, error) {
 func (c *client) answer(ctx context.Context, req *jsonrpc.Request) error {
 	reply := &jsonrpc.Response{ID: req.ID, Result: json.RawMessage("{}")}
 	if req.Method != "ping" {
-		reply = &jsonrpc.Response{ID: req.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this client only listens"}}
+		refusal := &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this client only listens"}
+		reply = &jsonrpc.Response{ID: req.ID, Error: refusal}
 	}
 	return c.post(ctx, reply)
 }

@@ -44,14 +44,32 @@ func protocolOf(def *schema.Webhook, secret string) (protocol, error) {
 	var p protocol
 	switch def.Verify {
 	case event.GitHub:
-		p = protocol{style: hexMAC, proof: "X-Hub-Signature-256", prefix: "sha256=", event: "X-Github-Event", id: "X-Github-Delivery"}
+		p = protocol{
+			style:  hexMAC,
+			proof:  "X-Hub-Signature-256",
+			prefix: "sha256=",
+			event:  "X-Github-Event",
+			id:     "X-Github-Delivery",
+		}
 	case event.Gitea:
-		p = protocol{style: hexMAC, proof: "X-Gitea-Signature", event: "X-Gitea-Event", id: "X-Gitea-Delivery", signsUnwrapped: true}
+		p = protocol{
+			style:          hexMAC,
+			proof:          "X-Gitea-Signature",
+			event:          "X-Gitea-Event",
+			id:             "X-Gitea-Delivery",
+			signsUnwrapped: true,
+		}
 	case event.GitLab:
 		p = protocol{style: token, proof: "X-Gitlab-Token", event: "X-Gitlab-Event", id: "Idempotency-Key"}
 	case event.StandardWebhooks: // set below, as for a GitLab source that signs
 	case event.HMACSHA256:
-		p = protocol{style: hexMAC, proof: def.SignatureHeader, prefix: def.SignaturePrefix, event: def.EventHeader, id: def.DeliveryHeader}
+		p = protocol{
+			style:  hexMAC,
+			proof:  def.SignatureHeader,
+			prefix: def.SignaturePrefix,
+			event:  def.EventHeader,
+			id:     def.DeliveryHeader,
+		}
 	case event.Bearer:
 		p = protocol{style: token, proof: "Authorization", prefix: "Bearer ", event: def.EventHeader, id: def.DeliveryHeader}
 	default:

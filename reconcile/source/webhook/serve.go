@@ -146,11 +146,16 @@ func (rt *route) shareable(header http.Header) map[string]string {
 	return kept
 }
 
-var credentialWords = []string{"auth", "signature", "hmac", "token", "secret", "key", "cookie", "password", "credential", "jwt", "assertion", "oidc", "session"}
+var credentialWords = []string{
+	"auth", "signature", "hmac", "token", "secret", "key", "cookie",
+	"password", "credential", "jwt", "assertion", "oidc", "session",
+}
 
 func namesCredential(header string) bool {
 	name := strings.ToLower(header)
-	return name != "idempotency-key" && slices.ContainsFunc(credentialWords, func(word string) bool { return strings.Contains(name, word) })
+	return name != "idempotency-key" && slices.ContainsFunc(credentialWords, func(word string) bool {
+		return strings.Contains(name, word)
+	})
 }
 
 // refuse tells the operator why, and the sender only what it needs to know.

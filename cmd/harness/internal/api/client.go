@@ -260,7 +260,7 @@ func (c *Client) Run(ctx context.Context, name string, id int64) (status.Record,
 
 // WaitRun returns a record once it is finished, however often the controller is replaced meanwhile.
 func (c *Client) WaitRun(ctx context.Context, name string, id int64) (r status.Record, err error) {
-	for ; ; time.Sleep(10 * time.Millisecond) {
+	for {
 		data, _, err := c.exchangeOnce(ctx, http.MethodGet, fmt.Sprintf("%s/runs/%d?wait=1", harnessPath(name), id), nil)
 		if err == nil {
 			err = json.Unmarshal(data, &r)
@@ -268,6 +268,7 @@ func (c *Client) WaitRun(ctx context.Context, name string, id int64) (r status.R
 		if !Transient(err) {
 			return r, err
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

@@ -45,11 +45,13 @@ func (a *app) attach(ctx context.Context, name string, o api.AttachOptions) erro
 	attached := false
 	client := terminal.Client{In: os.Stdin, Out: os.Stdout}
 	client.Dial = func(ctx context.Context, cols, rows int) (io.ReadWriteCloser, error) {
-		for o.Cols, o.Rows = cols, rows; ; time.Sleep(20 * time.Millisecond) {
+		o.Cols, o.Rows = cols, rows
+		for {
 			if conn, err := a.client.Attach(ctx, name, o); !api.Transient(err) {
 				attached = attached || err == nil
 				return conn, err
 			}
+			time.Sleep(20 * time.Millisecond)
 		}
 	}
 	ended, err := client.Run(ctx)

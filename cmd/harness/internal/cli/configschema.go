@@ -17,7 +17,8 @@ It fits the global file, drop-ins and projects alike, unless --for narrows it.`,
 		Args:    needs(),
 		RunE: func(*cobra.Command, []string) error {
 			origins := map[string][]schema.Origin{
-				"": {schema.Global, schema.Project}, "global": {schema.Global}, "drop-in": {schema.DropIn}, "project": {schema.Project}, "package": {schema.Manifest},
+				"": {schema.Global, schema.Project}, "global": {schema.Global},
+				"drop-in": {schema.DropIn}, "project": {schema.Project}, "package": {schema.Manifest},
 			}[kind]
 			if origins == nil {
 				return usagef("--for takes global, drop-in, project or package, not %q", kind)

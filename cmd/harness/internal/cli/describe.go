@@ -147,7 +147,8 @@ func conditionTable(d *api.Description) *text.Table {
 		if c.Status {
 			answer = text.Good.Of("yes")
 		}
-		t.Row(text.Plain.Of(string(c.Type)), answer, text.Plain.Of(string(c.Reason)), text.Plain.Of(text.Beside(d.Name, c.Message)))
+		t.Row(text.Plain.Of(string(c.Type)), answer, text.Plain.Of(string(c.Reason)),
+			text.Plain.Of(text.Beside(d.Name, c.Message)))
 	}
 	return t
 }
@@ -195,7 +196,8 @@ func historyTable(d *api.Description, now time.Time) *text.Table {
 		if reason == string(h.State) {
 			reason = ""
 		}
-		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(reason), text.Plain.Of(text.Beside(d.Name, h.Message)))
+		t.Row(text.Dim.Of(text.Clock(h.At, now)), text.State(h.State), text.Plain.Of(reason),
+			text.Plain.Of(text.Beside(d.Name, h.Message)))
 	}
 	return t
 }

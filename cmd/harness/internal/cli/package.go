@@ -82,7 +82,8 @@ func (a *app) listPackages() error {
 			note = text.Plain.Of(p.Description)
 		}
 		list = append(list, item)
-		table.Row(text.Bold.Of(pin.Stable+"/"+pin.Name), text.Dim.Of(pin.SHA[:12]), text.Plain.Of(item.Version), text.Plain.Of(strings.Join(item.UsedBy, ", ")), note)
+		table.Row(text.Bold.Of(pin.Stable+"/"+pin.Name), text.Dim.Of(pin.SHA[:12]), text.Plain.Of(item.Version),
+			text.Plain.Of(strings.Join(item.UsedBy, ", ")), note)
 	}
 	return a.show(list, func() {
 		if len(list) == 0 {

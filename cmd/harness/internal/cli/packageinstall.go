@@ -98,7 +98,8 @@ func (in *installer) table(pin schema.Pin) (*edit.Table, error) {
 		return nil, err
 	}
 	if source, _ := t.Values["source"].(string); !pin.SamePackage(source) {
-		return nil, fmt.Errorf("harness %q is already declared in %s, and is not %s/%s; choose another name with --as", in.as, t.Path, pin.Stable, pin.Name)
+		return nil, fmt.Errorf("harness %q is already declared in %s, and is not %s/%s; choose another name with --as",
+			in.as, t.Path, pin.Stable, pin.Name)
 	}
 	return t, nil
 }

@@ -70,7 +70,8 @@ func (a *app) printProfiles(profiles []api.Profile) error {
 		}}
 		yesNo := map[bool]text.Span{true: text.Good.Of("yes"), false: text.Dim.Of("no")}
 		for _, p := range profiles {
-			t.Row(text.Plain.Of(p.Name), yesNo[p.Active], yesNo[p.Autostart], text.Plain.Of(strings.Join(p.Harnesses, ", ")), text.Plain.Of(p.Description))
+			t.Row(text.Plain.Of(p.Name), yesNo[p.Active], yesNo[p.Autostart],
+				text.Plain.Of(strings.Join(p.Harnesses, ", ")), text.Plain.Of(p.Description))
 		}
 		a.out.Table(t)
 	})

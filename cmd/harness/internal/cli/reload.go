@@ -73,7 +73,8 @@ func (a *app) sameConfig(ctx context.Context) error {
 func (a *app) printReloaded(r api.Reloaded, ok bool) {
 	a.printProblems(r.ConfigErrors, r.ConfigWarnings)
 	if len(r.ConfigErrors) > 0 {
-		a.errs.Printf("%v; a rejected file's last good version stays in force\n", text.Bad.Of(text.Count(len(r.ConfigErrors), "error")))
+		a.errs.Printf("%v; a rejected file's last good version stays in force\n",
+			text.Bad.Of(text.Count(len(r.ConfigErrors), "error")))
 	}
 	for i := range r.Failed {
 		a.printUnsettled(&r.Failed[i], "failed to start")

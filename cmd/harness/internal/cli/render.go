@@ -85,7 +85,8 @@ func (a *app) inForce(config *spec.Snapshot, name string) (*spec.Harness, error)
 	case h == nil && len(config.Errors) > 0:
 		return nil, fmt.Errorf("no harness %q is in force, and the config has errors:\n%w", name, joinProblems(config.Errors))
 	case h == nil:
-		return nil, fmt.Errorf("no harness %q; %s", name, schema.Suggest(name, slices.Sorted(maps.Keys(config.Harnesses)), "see `harness list`"))
+		advice := schema.Suggest(name, slices.Sorted(maps.Keys(config.Harnesses)), "see `harness list`")
+		return nil, fmt.Errorf("no harness %q; %s", name, advice)
 	case config.Rejected[h.File]:
 		a.errs.Printf("%v %s has errors, so this is its last good version; see `harness check`\n", text.Warn.Of("warning:"), a.places.Short(h.File))
 	case h.Waiting:
@@ -105,7 +106,14 @@ func joinProblems(problems []schema.Problem) error {
 // nextRequest describes the spawn that would come next.
 func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile string) (launch.Request, error) {
 	state := a.places.State
-	r := launch.Request{Harness: h.Harness, PackageDir: h.PackageDir, PromptFile: state.Prompt(h.Name), Environ: os.Environ(), Now: time.Now(), ReadFile: h.ReadFile}
+	r := launch.Request{
+		Harness:    h.Harness,
+		PackageDir: h.PackageDir,
+		PromptFile: state.Prompt(h.Name),
+		Environ:    os.Environ(),
+		Now:        time.Now(),
+		ReadFile:   h.ReadFile,
+	}
 	if !h.IsJob() {
 		if eventFile != "" {
 			return r, fmt.Errorf("harness %q is not a job, so it never gets an event; leave out --event", h.Name)

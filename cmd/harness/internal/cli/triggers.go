@@ -46,7 +46,8 @@ func (a *app) printSources(sources []status.Source) {
 		return
 	}
 	t := &text.Table{Columns: []text.Column{
-		{Title: "SOURCE"}, {Title: "STATE"}, {Title: "FIRES"}, {Title: "LAST EVENT", Optional: 1}, {Title: "EVENTS", Optional: 2}, {Title: "URL", Wrap: true},
+		{Title: "SOURCE"}, {Title: "STATE"}, {Title: "FIRES"},
+		{Title: "LAST EVENT", Optional: 1}, {Title: "EVENTS", Optional: 2}, {Title: "URL", Wrap: true},
 	}}
 	for _, s := range sources {
 		style := text.Dim
@@ -106,7 +107,8 @@ func (a *app) send(ctx context.Context, name, file, eventName string) (*webhook.
 	config := spec.Load(a.places.SpecOptions(), nil)
 	def := config.Webhooks[strings.TrimPrefix(src.Name, "webhook.")]
 	if def == nil || def.Err != nil {
-		return nil, fmt.Errorf("cannot read the secret of %s from %s; run `harness check`", src.Name, a.places.Short(a.places.Config))
+		return nil, fmt.Errorf("cannot read the secret of %s from %s; run `harness check`",
+			src.Name, a.places.Short(a.places.Config))
 	}
 	in := os.Stdin
 	if file != "-" {
@@ -132,7 +134,8 @@ func (a *app) listeningWebhook(ctx context.Context, name string) (status.Source,
 	if err != nil {
 		return status.Source{}, err
 	}
-	i := slices.IndexFunc(sources, func(s status.Source) bool { return s.Name == "webhook."+strings.TrimPrefix(name, "webhook.") })
+	fullName := "webhook." + strings.TrimPrefix(name, "webhook.")
+	i := slices.IndexFunc(sources, func(s status.Source) bool { return s.Name == fullName })
 	if i < 0 {
 		return status.Source{}, fmt.Errorf("%q is no webhook; `harness triggers` lists the sources", name)
 	}

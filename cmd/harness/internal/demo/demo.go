@@ -68,7 +68,11 @@ func Run(ctx context.Context, out *text.Printer, keep bool) error {
 	socket := filepath.Join(dir, "harness.sock")
 	t := &tour{
 		ctx: ctx, out: out, executable: executable, dir: dir, client: api.NewClient(socket),
-		env: []string{"HARNESS_CONFIG=" + filepath.Join(dir, configFile), "HARNESS_SOCKET=" + socket, "XDG_STATE_HOME=" + filepath.Join(dir, "state")},
+		env: []string{
+			"HARNESS_CONFIG=" + filepath.Join(dir, configFile),
+			"HARNESS_SOCKET=" + socket,
+			"XDG_STATE_HOME=" + filepath.Join(dir, "state"),
+		},
 	}
 	if out.Width > 0 {
 		t.pace = 900 * time.Millisecond

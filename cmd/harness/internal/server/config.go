@@ -29,7 +29,11 @@ func (s *Server) reload(r *http.Request, o api.Reload) (api.Reloaded, error) {
 		return api.Reloaded{}, err
 	}
 	snapshot := s.Loader.Reload()
-	out := api.Reloaded{Harnesses: len(snapshot.Harnesses), ConfigErrors: api.OrEmpty(snapshot.Errors), ConfigWarnings: api.OrEmpty(snapshot.Warnings)}
+	out := api.Reloaded{
+		Harnesses:      len(snapshot.Harnesses),
+		ConfigErrors:   api.OrEmpty(snapshot.Errors),
+		ConfigWarnings: api.OrEmpty(snapshot.Warnings),
+	}
 	if err := s.Controller.Sync(); err != nil || !o.Wait {
 		return out, err
 	}
@@ -66,7 +70,9 @@ func (s *Server) unconverged() (failed, pending []status.Harness) {
 	}
 	// What waits for a failed dependency would wait for ever.
 	if len(failed) > 0 {
-		pending = slices.DeleteFunc(pending, func(h status.Harness) bool { return h.Conditions[0].Reason == status.ReasonDependency })
+		pending = slices.DeleteFunc(pending, func(h status.Harness) bool {
+			return h.Conditions[0].Reason == status.ReasonDependency
+		})
 	}
 	return failed, pending
 }
@@ -97,7 +103,11 @@ func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Di
 		masker := reconcile.Masker(slices.Concat(old.Secrets, next.Secrets), old.Harnesses[name], next.Harnesses[name])
 		change := api.TableChange{Table: c.Table, Change: c.Change, File: c.File, Waiting: c.Waiting}
 		for _, k := range c.Keys {
-			change.Keys = append(change.Keys, api.KeyChange{Key: k.Key, Old: masked(masker, k.Key, k.Old), New: masked(masker, k.Key, k.New)})
+			change.Keys = append(change.Keys, api.KeyChange{
+				Key: k.Key,
+				Old: masked(masker, k.Key, k.Old),
+				New: masked(masker, k.Key, k.New),
+			})
 		}
 		d.Changes = append(d.Changes, change)
 	}

@@ -80,7 +80,8 @@ func (s *Server) Handler() http.Handler {
 		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodDelete} {
 			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
 				w.Header().Set("Allow", method)
-				return reply(w, http.StatusMethodNotAllowed, api.Error{Code: api.CodeBadRequest, Message: "this route takes " + method})
+				refusal := api.Error{Code: api.CodeBadRequest, Message: "this route takes " + method}
+				return reply(w, http.StatusMethodNotAllowed, refusal)
 			}
 		}
 		return noRoute(r)
@@ -196,7 +197,8 @@ func duration(name, text string) (time.Duration, error) {
 }
 
 func (s *Server) daemonStatus(*http.Request) (api.Daemon, error) {
-	d, snapshot := s.Daemon.Status(), s.Controller.Snapshot()
+	d := s.Daemon.Status()
+	snapshot := s.Controller.Snapshot()
 	d.Harnesses = len(snapshot.Harnesses)
 	d.ConfigErrors = api.OrEmpty(snapshot.Errors)
 	d.ConfigWarnings = api.OrEmpty(snapshot.Warnings)

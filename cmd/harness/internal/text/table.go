@@ -145,7 +145,8 @@ func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
 			switch c := t.Columns[i]; {
 			case c.Below:
 				start = t.Indent + gap
-				s, rest = "", "└ "+strings.ReplaceAll(Wrap(s, p.Width-start-gap), "\n", "\n  ")
+				rest = "└ " + strings.ReplaceAll(Wrap(s, p.Width-start-gap), "\n", "\n  ")
+				s = ""
 			case c.Wrap:
 				s, rest, _ = strings.Cut(Wrap(s, widths[i]), "\n")
 			default:

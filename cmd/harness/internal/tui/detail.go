@@ -120,7 +120,8 @@ func (d *detail) runRows(now time.Time) *text.Window {
 		result.Text += " " + string(r.Outcome)
 		plain := text.Plain.Of
 		t.Add(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
-			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), text.Dim.Of(text.RunNote(r)))
+			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost),
+			text.Dim.Of(text.RunNote(r)))
 	}
 	return t
 }

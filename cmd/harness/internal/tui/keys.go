@@ -180,7 +180,9 @@ func (m *model) descend(h *status.Harness) {
 
 func (m *model) enter(p pane) {
 	if m.pane != p {
-		m.pane, m.from, m.back, m.page = p, append(m.from, m.pane), 0, 0
+		m.from = append(m.from, m.pane)
+		m.pane = p
+		m.back, m.page = 0, 0
 	}
 }
 

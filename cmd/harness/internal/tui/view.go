@@ -46,7 +46,10 @@ func (m *model) screen() []string {
 
 func (m *model) header() string {
 	// The worst comes first, since the end is what gets cut.
-	states := []status.State{status.Failed, status.Flapping, status.Running, status.Starting, status.Stopping, status.Idle, status.Completed, status.OffHours, status.Stopped}
+	states := []status.State{
+		status.Failed, status.Flapping, status.Running, status.Starting, status.Stopping,
+		status.Idle, status.Completed, status.OffHours, status.Stopped,
+	}
 	counts := make([]int, len(states))
 	var cost *float64
 	for _, h := range m.fleet.all {
@@ -78,7 +81,8 @@ func (m *model) footer() []string {
 		return []string{draw.Fit(" "+text.Warn.Of(m.question.text).String()+" "+draw.Hints(m.width, "y", "yes", "n", "no"), m.width)}
 	case m.filtering:
 		cursor := lipgloss.NewStyle().Reverse(true).Render(" ")
-		return []string{draw.Ends(" "+draw.Key("/")+text.Safe(m.fleet.filter)+cursor, draw.Hints(m.width/2, "enter", "keep", "esc", "clear"), m.width)}
+		typed := " " + draw.Key("/") + text.Safe(m.fleet.filter) + cursor
+		return []string{draw.Ends(typed, draw.Hints(m.width/2, "enter", "keep", "esc", "clear"), m.width)}
 	case m.notice.Style == text.Bad:
 		lines := draw.Wrap(m.notice, m.width-2)
 		for i := range lines {
@@ -144,7 +148,11 @@ func (m *model) body(height int) []string {
 		left := m.width - right
 		upper := max(min(len(m.fleet.all)+3, height*3/5), height/3)
 		cols, _ := draw.Inside(right, height)
-		about := draw.Box{Title: text.Bold.Of(h.Name).String(), Frame: text.Dim, Lines: append(m.summary(h, "", cols), m.definition(h, cols)...)}
+		about := draw.Box{
+			Title: text.Bold.Of(h.Name).String(),
+			Frame: text.Dim,
+			Lines: append(m.summary(h, "", cols), m.definition(h, cols)...),
+		}
 		aboutHeight := min(height/4, 10)
 		return draw.Beside(
 			slices.Concat(m.listBox(left, upper), m.historyBox(h, left, height-upper)),
@@ -289,7 +297,11 @@ func (m *model) welcome(width int) []string {
 			[]string{"Press " + draw.Key("n") + " to make one, or save one in"}, say(text.Accent, config),
 			[]string{"  [harness.hello]", `  harness = "command"`, `  argv = ["echo", "hello"]`, `  schedule = "@every 10s"`})
 	case !errors.Is(m.trouble, api.ErrNoDaemon):
-		return slices.Concat(say(text.Bold, "The daemon cannot be reached."), say(text.Bad, m.trouble.Error()), say(text.Plain, "See `harness doctor`."))
+		return slices.Concat(
+			say(text.Bold, "The daemon cannot be reached."),
+			say(text.Bad, m.trouble.Error()),
+			say(text.Plain, "See `harness doctor`."),
+		)
 	}
 	command := func(c, what string) string { return text.Accent.Of(fmt.Sprintf("  %-26s", c)).String() + what }
 	return append(say(text.Bold, "The daemon is not running."),

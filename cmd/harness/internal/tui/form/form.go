@@ -84,7 +84,10 @@ func Open(p places.Places, name string) (*Form, error) {
 func (f *Form) load() (err error) {
 	if f.name != "" {
 		f.table, err = edit.Open(f.places.SpecOptions(), f.name, "")
-	} else if f.table, err = edit.Open(f.places.SpecOptions(), "[daemon]", ""); err == nil {
+		return err
+	}
+	f.table, err = edit.Open(f.places.SpecOptions(), "[daemon]", "")
+	if err == nil {
 		f.table.Values = nil
 	}
 	return err
