@@ -75,13 +75,13 @@ func (d *decoder) has(key string) bool {
 	return ok
 }
 
-// sound reports whether none of the keys has been found wrong.
-func (d *decoder) sound(keys ...string) bool {
+// valid reports whether none of the keys has been found wrong.
+func (d *decoder) valid(keys ...string) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(d.broken, key) })
 }
 
 // set reports whether the table has the key, with a good value.
-func (d *decoder) set(key string) bool { return d.has(key) && d.sound(key) }
+func (d *decoder) set(key string) bool { return d.has(key) && d.valid(key) }
 
 // defaults holds a struct of each section with its fixed defaults in place.
 var defaults = sync.OnceValue(func() map[Section]reflect.Value {
@@ -122,7 +122,7 @@ func (d *decoder) fill(name Section, target any) {
 		}
 	}
 	for _, k := range s.keys {
-		if k.Required && !d.has(k.Name) && d.sound(k.Name) {
+		if k.Required && !d.has(k.Name) && d.valid(k.Name) {
 			d.fail(k.Name, "%s is missing; add %[1]s = %s", k.Name, k.example())
 		}
 	}
@@ -182,8 +182,8 @@ func bare(name string) string {
 	return strconv.Quote(name)
 }
 
-// elsewhere maps what other supervisors call a harness key to its name here.
-func elsewhere(key string) string {
+// nameForAlias maps what other supervisors call a harness key to its name here.
+func nameForAlias(key string) string {
 	switch key {
 	case "kind", "type", "adapter", "agent":
 		return "harness"
@@ -211,12 +211,12 @@ func (d *decoder) unknown(s Section, key string) {
 		names = append(names, k.Name)
 	}
 	near := hint.Nearest(key, names)
-	if other := elsewhere(key); slices.Contains(names, other) {
+	if other := nameForAlias(key); slices.Contains(names, other) {
 		near = other
 	}
 	fix := "remove it"
 	_, isTable := d.table[key].(Table)
-	switch home := homeOf(key); {
+	switch home := tableWithKey(key); {
 	case near != "":
 		fix = fmt.Sprintf("did you mean %q?", near)
 		if !d.has(near) {
@@ -231,8 +231,8 @@ func (d *decoder) unknown(s Section, key string) {
 	d.fail(key, "unknown key %.80q; %s", key, fix)
 }
 
-// homeOf returns the header of a table that takes the key, or "".
-func homeOf(key string) string {
+// tableWithKey returns the header of a table that takes the key, or "".
+func tableWithKey(key string) string {
 	for _, s := range Global.Sections() {
 		if _, ok := Lookup(s, key); ok {
 			return s.header()

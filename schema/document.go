@@ -66,7 +66,7 @@ func (d *decoder) projectName() string {
 	var p projectTable
 	d.fill(SectionProject, &p)
 	name := cmp.Or(p.Name, filepath.Base(d.ctx.Dir))
-	if d.sound("name") && d.ctx.Project == "" && CheckName(name) != nil {
+	if d.valid("name") && d.ctx.Project == "" && CheckName(name) != nil {
 		d.fail("name", `the directory's name %q cannot name a project; add [project] with name = "...", of letters, digits, _ . and -`, name)
 	}
 	return name
@@ -96,8 +96,8 @@ func newFile(root Table, ctx *Context) *file {
 			cause = fmt.Sprintf("%s is global-only, and not allowed in %s; move it to the global file", s.header(), ctx.Origin)
 		case isTable && s == SectionProject:
 			cause = fmt.Sprintf("[project] is not allowed in %s; run `harness up` beside a project's harness.toml", ctx.Origin)
-		case !isTable && homeOf(key) != "":
-			cause = fmt.Sprintf("the key %q stands outside any table; it belongs under %s", key, homeOf(key))
+		case !isTable && tableWithKey(key) != "":
+			cause = fmt.Sprintf("the key %q stands outside any table; it belongs under %s", key, tableWithKey(key))
 		default:
 			names := texts(allowed...)
 			advice := Suggest(key, names, "the tables are "+strings.Join(names, ", "))

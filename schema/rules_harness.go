@@ -106,7 +106,7 @@ func (d *decoder) checkNeeds(h *Harness) {
 		}
 		for _, n := range k.needs {
 			if !n.met(h) {
-				if d.sound(n.reads...) {
+				if d.valid(n.reads...) {
 					d.fail(k.Name, "%s %s", k.Name, n.why)
 				}
 				break
@@ -116,7 +116,7 @@ func (d *decoder) checkNeeds(h *Harness) {
 }
 
 func (d *decoder) checkProcess(h *Harness) {
-	if h.Kind == Command && !d.has("argv") && d.sound("argv", "args") {
+	if h.Kind == Command && !d.has("argv") && d.valid("argv", "args") {
 		d.fail("argv", `a command harness needs argv; add argv = ["program", "argument"]`)
 	}
 	if d.set("argv") {
@@ -137,18 +137,18 @@ func (d *decoder) checkProcess(h *Harness) {
 }
 
 func (d *decoder) checkFiring(h *Harness) {
-	if h.Worktree && d.sound("worktree", "workdir") && !d.has("workdir") {
+	if h.Worktree && d.valid("worktree", "workdir") && !d.has("workdir") {
 		d.fail("worktree", "worktree needs a repository to start from; set workdir to its checkout")
 	}
-	if !d.sound("triggers") {
+	if !d.valid("triggers") {
 		return
 	}
-	if h.WorktreeAt == AtEvent && d.sound("worktree_at") && !h.firedBy(SectionWebhook) {
+	if h.WorktreeAt == AtEvent && d.valid("worktree_at") && !h.firedBy(SectionWebhook) {
 		d.fail("worktree_at", `worktree_at = "event" needs an event with a sha; add a forge's webhook to triggers, or remove it`)
 	}
 	// A filter on a field that no trigger has would silently pass every event, or none.
 	for _, f := range h.fields() {
-		if source := sourceOf(f.name); d.sound(f.key) && !h.firedBy(source) {
+		if source := sourceOf(f.name); d.valid(f.key) && !h.firedBy(source) {
 			d.problems = append(d.problems, problem(d.path, []string{f.key},
 				f.key+": only "+string(source)+" events have the field "+f.name+`; add a "`+string(source)+`.NAME" trigger, or remove the field`))
 		}

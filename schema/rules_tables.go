@@ -27,7 +27,7 @@ func (d *decoder) webhook() *Webhook {
 	if w.MaxBody > maxBody {
 		d.fail("max_body", "max_body is above the ceiling of %s; lower it", formatSize(maxBody))
 	}
-	if !d.sound("verify") {
+	if !d.valid("verify") {
 		return w
 	}
 	hmac := w.Verify == event.HMACSHA256
@@ -36,7 +36,7 @@ func (d *decoder) webhook() *Webhook {
 	d.only(hmac, `is only for verify = "hmac-sha256"; remove it`, "signature_header", "signature_prefix")
 	d.only(plain, fmt.Sprintf("is only for hmac-sha256 and bearer, since %s has its own; remove it", w.Verify), "event_header", "delivery_header")
 	d.only(!plain || d.has("event_header"), "could never match, because nothing names the event; set event_header", "events")
-	if hmac && !d.has("signature_header") && d.sound("signature_header") {
+	if hmac && !d.has("signature_header") && d.valid("signature_header") {
 		d.fail("verify", `hmac-sha256 needs signature_header; add one like signature_header = "X-Signature"`)
 	}
 	return w
@@ -73,7 +73,7 @@ func (d *decoder) channel() *Channel {
 
 // checkReferences makes sure that there is an env_file exactly when key refers to one.
 func (d *decoder) checkReferences(key string, refers bool) {
-	if !d.sound(key, "env_file") {
+	if !d.valid(key, "env_file") {
 		return
 	}
 	d.only(refers, "does nothing, because "+key+" has no ${VAR}; refer to a variable, or remove it", "env_file")
@@ -90,7 +90,7 @@ func (d *decoder) notify() *Notify {
 		d.fail("url", "argv and url are mutually exclusive; keep one, or declare two notifiers")
 	case d.has("url"):
 		d.checkReferences("url", strings.Contains(n.URL, "${"))
-	case !d.has("argv") && d.sound("argv", "url"):
+	case !d.has("argv") && d.valid("argv", "url"):
 		d.fail("argv", "it has nowhere to send alerts; add argv or url")
 	}
 	return n
@@ -114,7 +114,7 @@ func (d *decoder) price() (p Price) {
 func (d *decoder) server() (s Server) {
 	const cert, key = "webhook_tls_cert_file", "webhook_tls_key_file"
 	d.fill(SectionServer, &s)
-	given := func(key string) bool { return d.has(key) || !d.sound(key) }
+	given := func(key string) bool { return d.has(key) || !d.valid(key) }
 	d.only(given("webhook_listen"), "does nothing without webhook_listen; add that, or remove it", cert, key)
 	d.only(given(key), "needs "+key+"; set both or neither", cert)
 	d.only(given(cert), "needs "+cert+"; set both or neither", key)

@@ -45,10 +45,10 @@ func (d *decoder) checkTemplates(h *Harness) {
 	d.checkPrompt(h)
 	slices.SortFunc(h.required, func(a, b use) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.path, b.path)) })
 	h.required = slices.Clone(slices.Compact(h.required))
-	if h.Kind == Command && d.sound("argv", "prompt_delivery") && d.sound(promptKeys...) {
+	if h.Kind == Command && d.valid("argv", "prompt_delivery") && d.valid(promptKeys...) {
 		d.checkDelivery(h)
 	}
-	if d.sound("schedule", "triggers", "source") && d.ctx.Origin != Manifest {
+	if d.valid("schedule", "triggers", "source") && d.ctx.Origin != Manifest {
 		d.checkRequired(h)
 	}
 }
@@ -76,7 +76,7 @@ func (d *decoder) checkPrompt(h *Harness) {
 		d.fail(given[len(given)-1], "%s are mutually exclusive; keep one", strings.Join(given, " and "))
 	}
 	// An untrusted_inline that was refused has had its error.
-	place := choose(d.sound("untrusted_inline"), h.PromptPlace(), template.InOptedInPrompt)
+	place := choose(d.valid("untrusted_inline"), h.PromptPlace(), template.InOptedInPrompt)
 	for _, key := range given {
 		switch key {
 		case "prompt_file":

@@ -39,7 +39,7 @@ func (l *lab) terminal(argv ...string) terminal {
 
 // until reads up to text, or with "" any output.
 func (t terminal) until(text string) {
-	check(t.SetReadDeadline(time.Now().Add(patience)))
+	check(t.SetReadDeadline(time.Now().Add(timeout)))
 	var seen []byte
 	for buf := make([]byte, 16<<10); len(seen) == 0 || !bytes.Contains(seen, []byte(text)); {
 		n, err := t.Read(buf)
@@ -83,7 +83,7 @@ func attach(l *lab, t *table) {
 				}
 			}
 			first = median(11, func(int) figure {
-				l.rest(20 * time.Millisecond)
+				l.sleep(20 * time.Millisecond)
 				began := time.Now()
 				tty := l.terminal(argv...)
 				defer tty.hangUp()

@@ -86,7 +86,7 @@ func standingFleets(l *lab, names []string, got map[string]*fleetFigures, standi
 
 func measureFleet(l *lab, s supervisor, f *fleetFigures) {
 	started := f.launch(l, s)
-	l.rest(2 * time.Second)
+	l.sleep(2 * time.Second)
 	if argv := s.list(); argv != nil {
 		pids := s.pids()
 		f.ownMemory = ownMemory(pids)
@@ -102,7 +102,7 @@ func measureFleet(l *lab, s supervisor, f *fleetFigures) {
 	}
 	// Each crash is another resident's first, so no back-off applies.
 	f.crash = median(7, func(i int) figure {
-		l.rest(50 * time.Millisecond)
+		l.sleep(50 * time.Millisecond)
 		victim := started[fmt.Sprint("r", i)]
 		return l.untilReport(victim.name, func() { check(syscall.Kill(victim.pid, syscall.SIGKILL)) })
 	})

@@ -105,7 +105,7 @@ func (l *lab) serve(config string) *harness {
 // saveOne times a new drop-in, from its save to its process.
 func (h *harness) saveOne(n int) figure {
 	return median(n, func(i int) figure {
-		h.rest(100 * time.Millisecond)
+		h.sleep(100 * time.Millisecond)
 		p := h.resident(fmt.Sprint("added", i))
 		return h.untilReport(p.name, func() { h.write(dropInDir+p.name+".toml", residentTable(p)) })
 	})

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-const patience = 60 * time.Second
+const timeout = 60 * time.Second
 
 // failure is the panic that ends a scenario. Any step can fail, and no scenario can continue after one.
 type failure struct{ error }
@@ -129,8 +129,8 @@ func (l *lab) arrival() arrival {
 		return a
 	case <-l.ctx.Done():
 		panic(failure{l.ctx.Err()})
-	case <-time.After(patience):
-		panic(failure{fmt.Errorf("no child reported within %v", patience)})
+	case <-time.After(timeout):
+		panic(failure{fmt.Errorf("no child reported within %v", timeout)})
 	}
 }
 
@@ -193,19 +193,19 @@ func (l *lab) daemon(argv ...string) int {
 // end stops a process of ours, which may have gone already.
 func end(cmd *exec.Cmd) {
 	_ = cmd.Process.Signal(syscall.SIGTERM)
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait()
 }
 
 func (l *lab) await(what string, every time.Duration, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); l.rest(every) {
+	for deadline := time.Now().Add(timeout); !done(); l.sleep(every) {
 		if time.Now().After(deadline) {
-			check(fmt.Errorf("waited %v for %s", patience, what))
+			check(fmt.Errorf("waited %v for %s", timeout, what))
 		}
 	}
 }
 
-func (l *lab) rest(d time.Duration) {
+func (l *lab) sleep(d time.Duration) {
 	select {
 	case <-l.ctx.Done():
 		check(l.ctx.Err())

@@ -98,7 +98,7 @@ func (l *lab) streamRate(sample string) figure {
 
 // untilLogged times from the release to the last line's being in the log.
 func (l *lab) untilLogged(sample, log string, masks bool, release func()) figure {
-	l.rest(100 * time.Millisecond)
+	l.sleep(100 * time.Millisecond)
 	began := time.Now()
 	release()
 	var end []byte

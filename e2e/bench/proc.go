@@ -68,7 +68,7 @@ func (l *lab) idleCPU(window time.Duration, sets ...[]int) []figure {
 	for i, pids := range sets {
 		before[i] = cpuTime(pids)
 	}
-	l.rest(window)
+	l.sleep(window)
 	figures := make([]figure, len(sets))
 	for i, pids := range sets {
 		figures[i] = figure{100 * max(0, cpuTime(pids)-before[i]).Seconds() / window.Seconds(), percentCPU}

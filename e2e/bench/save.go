@@ -39,13 +39,13 @@ func saves(l *lab, t *table) {
 func measureSaves(l *lab, s supervisor) (f saveFigures) {
 	const rounds, pause = 7, 300 * time.Millisecond
 	l.launch(s, l.residents(fleetSize))
-	l.rest(2 * time.Second)
+	l.sleep(2 * time.Second)
 	added := func(i int) program {
 		name := fmt.Sprint("added", i)
 		return program{name, []string{l.path("reports-stop"), name}}
 	}
 	f.add = median(rounds, func(i int) figure {
-		l.rest(pause)
+		l.sleep(pause)
 		return l.untilReport(added(i).name, func() { s.add(added(i)) })
 	})
 	e, ok := s.(editor)
@@ -53,13 +53,13 @@ func measureSaves(l *lab, s supervisor) (f saveFigures) {
 		return f
 	}
 	f.edit = median(rounds, func(i int) figure {
-		l.rest(pause)
+		l.sleep(pause)
 		from := l.resident(fmt.Sprint("r", i))
 		to := program{from.name, l.resident("edited").argv}
 		return l.untilReport("edited", func() { e.edit(from, to) })
 	})
 	f.remove = median(rounds, func(i int) figure {
-		l.rest(pause)
+		l.sleep(pause)
 		return l.untilReport(added(i).name+"-stopped", func() { e.remove(added(i)) })
 	})
 	return f

@@ -50,10 +50,10 @@ func transcripts(l *lab, t *table) {
 			l.arrival()
 			start = median(11, func(int) figure {
 				l.run(h.cli("stop", "agent")...)
-				l.rest(50 * time.Millisecond)
+				l.sleep(50 * time.Millisecond)
 				return l.untilReport("agent", func() { l.run(h.cli("start", "agent")...) })
 			})
-			l.rest(2 * time.Second) // by then the daemon has given back the memory of those starts
+			l.sleep(2 * time.Second) // by then the daemon has given back the memory of those starts
 			if files > 0 {
 				idle = l.idleCPU(5*time.Second, h.pids())[0]
 			}
@@ -90,7 +90,7 @@ func (h *harness) makeRecords(n int) {
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: recordJobs, DialContext: dial}
 	defer transport.CloseIdleConnections()
-	client := &http.Client{Transport: transport, Timeout: patience}
+	client := &http.Client{Transport: transport, Timeout: timeout}
 	var jobs errgroup.Group
 	for i := range recordJobs {
 		jobs.Go(func() error {
@@ -129,7 +129,7 @@ func setUpAndTime(l *lab, times int) []sized {
 	}
 	check(log.Sync())
 	check(log.Close())
-	l.rest(time.Second)
+	l.sleep(time.Second)
 
 	results := []sized{{"memory, its own pages", noTarget, ownMemory(h.pids())}, {"one save", within(2), h.saveOne(9)}}
 	for _, c := range []struct {

@@ -35,7 +35,7 @@ type hooks struct {
 func (l *lab) hooks(url, accepted string) hooks {
 	transport := &http.Transport{MaxIdleConnsPerHost: connections}
 	l.cleanup(transport.CloseIdleConnections)
-	return hooks{url, &http.Client{Transport: transport, Timeout: patience}, accepted}
+	return hooks{url, &http.Client{Transport: transport, Timeout: timeout}, accepted}
 }
 
 func payload(size int) []byte {
@@ -96,7 +96,7 @@ func (h hooks) runRate(l *lab) figure {
 func (h hooks) latency(l *lab) figure {
 	body := payload(usualBody)
 	return median(101, func(int) figure {
-		l.rest(10 * time.Millisecond)
+		l.sleep(10 * time.Millisecond)
 		return l.untilReport("hook", func() { check(h.post(body)) })
 	})
 }

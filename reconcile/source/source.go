@@ -34,8 +34,8 @@ const (
 	Dropped      Outcome = "dropped"
 )
 
-// quiet is how long a warning is not repeated, so that strangers cannot fill the log.
-const quiet = time.Minute
+// warnInterval is how long a warning is not repeated, so that strangers cannot fill the log.
+const warnInterval = time.Minute
 
 // Tally accounts for one source. It is safe for concurrent use.
 type Tally struct {
@@ -68,7 +68,7 @@ func (t *Tally) Refused(o Outcome, why string) {
 	t.mu.Lock()
 	t.events[string(o)]++
 	t.lastError = why
-	warn := time.Since(t.warned[o]) > quiet
+	warn := time.Since(t.warned[o]) > warnInterval
 	if warn {
 		t.warned[o] = time.Now()
 	}

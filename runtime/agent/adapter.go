@@ -92,8 +92,8 @@ func afterDashes(prompt string, afterAgentArgs bool) []string {
 	return []string{prompt}
 }
 
-// besides is afterDashes for a CLI that would run a one-word prompt as one of these subcommands.
-func besides(subcommands string) func(string, bool) []string {
+// avoidSubcommands is afterDashes for a CLI that would run a one-word prompt as one of these subcommands.
+func avoidSubcommands(subcommands string) func(string, bool) []string {
 	return func(prompt string, afterAgentArgs bool) []string {
 		return afterDashes(prompt, afterAgentArgs || slices.Contains(strings.Fields(subcommands), prompt))
 	}

@@ -11,17 +11,17 @@ func (o *Observer) attribute(peers []*watch) {
 	var open []*session
 	for _, w := range peers {
 		for _, s := range w.sessions {
-			if s.verdict == undecided && s.id != "" {
+			if s.ownership == undecided && s.id != "" {
 				open = append(open, s)
 			}
 		}
 	}
 	// Oldest first: a sub-agent follows its parent, and a one-shot takes the first session it can have begun.
 	slices.SortFunc(open, func(a, b *session) int {
-		return cmp.Or(a.born.Compare(b.born), cmp.Compare(len(a.parent), len(b.parent)), cmp.Compare(a.name, b.name))
+		return cmp.Or(a.created.Compare(b.created), cmp.Compare(len(a.parent), len(b.parent)), cmp.Compare(a.name, b.name))
 	})
 	for _, s := range open {
-		if s.verdict != undecided {
+		if s.ownership != undecided {
 			continue
 		}
 		owners, known := o.owners(peers, s)
@@ -40,14 +40,14 @@ func (o *Observer) attribute(peers []*watch) {
 			if len(owners) == 1 && w == owners[0] {
 				// An owner that has yet to come across the session decides when it does.
 				if mine := w.sessions[s.name]; mine != nil {
-					mine.verdict = own
+					mine.ownership = own
 				}
 				continue
 			}
 			if w.sessions[s.name] == nil {
 				w.sessions[s.name] = new(*s)
 			}
-			w.sessions[s.name].verdict = foreign
+			w.sessions[s.name].ownership = foreign
 		}
 	}
 }
@@ -59,19 +59,19 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 	for _, w := range peers {
 		seen := w.sessions[s.name]
 		switch {
-		case w.ids[s.id], seen != nil && seen.verdict == own, slices.Contains(w.Claims.Own, s.name),
-			s.parent != "" && w.verdictOn(s.parent) == own:
+		case w.ids[s.id], seen != nil && seen.ownership == own, slices.Contains(w.Claims.Own, s.name),
+			s.parent != "" && w.ownershipOf(s.parent) == own:
 			return []*watch{w}, true
 		case s.parent != "":
-			pending = pending || w.verdictOn(s.parent) == undecided
-		case seen != nil && seen.verdict == foreign, len(w.ids) > 0, !w.worksIn(s.dir):
-		case !s.born.Before(w.Started) && !s.born.After(w.Claims.Until):
-		case w.Single && (w.ownSessions() > 0 || s.born.Before(w.Started) || slices.Contains(o.justEnded, s.name)):
+			pending = pending || w.ownershipOf(s.parent) == undecided
+		case seen != nil && seen.ownership == foreign, len(w.ids) > 0, !w.worksIn(s.dir):
+		case !s.created.Before(w.Started) && !s.created.After(w.Claims.Until):
+		case w.Single && (w.ownSessions() > 0 || s.created.Before(w.Started) || slices.Contains(o.justEnded, s.name)):
 		case w.awaitsID():
 			pending = true
-		case !s.born.Before(w.Started):
+		case !s.created.Before(w.Started):
 			began = append(began, w)
-		case s.touched.After(w.Started):
+		case s.modified.After(w.Started):
 			resumed = append(resumed, w)
 		default:
 			resumable = true
@@ -87,11 +87,11 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 	return began, len(began) > 0 || !resumable
 }
 
-// verdictOn returns foreign for a session that the watch has not come across.
-func (w *watch) verdictOn(id string) verdict {
+// ownershipOf returns foreign for a session that the watch has not come across.
+func (w *watch) ownershipOf(id string) ownership {
 	for _, s := range w.sessions {
 		if s.id == id {
-			return s.verdict
+			return s.ownership
 		}
 	}
 	return foreign
@@ -103,10 +103,10 @@ func (w *watch) claims() Claims {
 	for name, s := range w.sessions {
 		switch {
 		case s.parent != "":
-		case s.verdict == own:
+		case s.ownership == own:
 			c.Own = append(c.Own, name)
-		case s.verdict == foreign && w.worksIn(s.dir) && !s.born.Before(w.Started):
-			c.Until = later(c.Until, s.born)
+		case s.ownership == foreign && w.worksIn(s.dir) && !s.created.Before(w.Started):
+			c.Until = later(c.Until, s.created)
 		}
 	}
 	if c.Until.IsZero() || len(w.ids) > 0 {

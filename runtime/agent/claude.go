@@ -28,7 +28,7 @@ var _ = register(Adapter{
 	files: &fileFormat{
 		holds: claudeHolds,
 		identify: func(r gjson.Result) (session, bool) {
-			s := session{id: r.Get("sessionId").Str, dir: r.Get("cwd").Str, born: r.Get("timestamp").Time()}
+			s := session{id: r.Get("sessionId").Str, dir: r.Get("cwd").Str, created: r.Get("timestamp").Time()}
 			return s, s.dir != ""
 		},
 		reader: claudeReader,

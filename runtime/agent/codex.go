@@ -20,7 +20,7 @@ var _ = register(Adapter{
 		return slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, modelFlag(h),
 			when(h.AutoAccept, "--sandbox", "workspace-write"))
 	},
-	guard: besides("fork help resume review"),
+	guard: avoidSubcommands("fork help resume review"),
 	root:  func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
 	files: &fileFormat{
 		// A session stays under YYYY/MM/DD of its first day, in codex's own zone.
@@ -30,7 +30,7 @@ var _ = register(Adapter{
 		},
 		identify: func(r gjson.Result) (session, bool) {
 			p := r.Get("payload")
-			s := session{id: p.Get("id").Str, dir: p.Get("cwd").Str, born: p.Get("timestamp").Time()}
+			s := session{id: p.Get("id").Str, dir: p.Get("cwd").Str, created: p.Get("timestamp").Time()}
 			if root := p.Get("session_id").Str; root != s.id {
 				s.parent = root
 			}

@@ -58,7 +58,7 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 	}
 	info, err := os.Stat(d.root)
 	if err != nil {
-		d.trouble(0, err)
+		d.countUnreadable(0, err)
 		return
 	}
 	written, inUse := info.ModTime(), false
@@ -79,23 +79,23 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 	uri := url.URL{Scheme: "file", Path: d.root, RawQuery: "mode=ro&_pragma=busy_timeout(500)"}
 	d.db, err = sql.Open("sqlite", uri.String())
 	if err != nil {
-		d.trouble(0, err)
+		d.countUnreadable(0, err)
 		return
 	}
 	d.query(d.format.sessions, []any{d.ticks(d.Started)}, func(rows *sql.Rows) error {
 		var s session
-		var born, touched int64
-		if err := rows.Scan(&s.id, &s.parent, &s.dir, &born, &touched); err != nil {
+		var created, modified int64
+		if err := rows.Scan(&s.id, &s.parent, &s.dir, &created, &modified); err != nil {
 			return err
 		}
 		if d.sessions[s.id] == nil {
-			s.name, s.born = s.id, d.time(born)
+			s.name, s.created = s.id, d.time(created)
 			if s.dir != "" {
 				s.dir = resolve(s.dir)
 			}
 			d.sessions[s.id] = &s
 		}
-		d.sessions[s.id].touched = d.time(touched)
+		d.sessions[s.id].modified = d.time(modified)
 		return nil
 	})
 }
@@ -105,10 +105,10 @@ func (d *database) read(bool) {
 		return
 	}
 	for id, s := range d.sessions {
-		if s.verdict != own {
+		if s.ownership != own {
 			continue
 		}
-		d.transcript, d.lastActivity = d.Root, later(d.lastActivity, s.touched)
+		d.transcript, d.lastActivity = d.Root, later(d.lastActivity, s.modified)
 		// Rows are stamped before they are committed, so not quite in order.
 		from := max(d.ticks(d.Started), d.cursors[id]-int64(clockSlack/d.format.unit))
 		d.query(d.format.rows, []any{id, from}, func(rows *sql.Rows) error {
@@ -124,12 +124,12 @@ func (d *database) read(bool) {
 				d.format.read(row{id, d.time(made), d.time(changed), gjson.Parse(data.String)}, d.recorded)
 			} else if !d.damaged[id] {
 				put(&d.damaged, id, true)
-				d.trouble(1, nil)
+				d.countUnreadable(1, nil)
 			}
 			return nil
 		})
 	}
-	d.trouble(0, d.db.Close())
+	d.countUnreadable(0, d.db.Close())
 	d.db = nil
 }
 
@@ -139,7 +139,7 @@ func (d *database) query(query string, args []any, scan func(*sql.Rows) error) {
 	if err == nil {
 		defer rows.Close()
 		for rows.Next() {
-			d.trouble(0, scan(rows))
+			d.countUnreadable(0, scan(rows))
 		}
 		err = rows.Err()
 	}
@@ -148,6 +148,6 @@ func (d *database) query(query string, args []any, scan func(*sql.Rows) error) {
 	d.retrying = d.retrying || locked
 	// The tables are missing for a moment when a CLI first runs.
 	if locked || d.final || len(d.sessions) > 0 {
-		d.trouble(0, err)
+		d.countUnreadable(0, err)
 	}
 }

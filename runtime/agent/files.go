@@ -41,7 +41,7 @@ type logFile struct {
 
 func (f *files) concerns(path string) bool {
 	if s := f.sessions[path]; s != nil {
-		return s.verdict != foreign
+		return s.ownership != foreign
 	}
 	_, ok := within(f.root, path)
 	return ok
@@ -61,7 +61,7 @@ func (f *files) discover(changed map[string]struct{}, _ bool) {
 
 func (f *files) list(dir string) {
 	entries, err := os.ReadDir(dir)
-	f.trouble(0, err)
+	f.countUnreadable(0, err)
 	for _, entry := range entries {
 		f.visit(filepath.Join(dir, entry.Name()))
 	}
@@ -70,7 +70,7 @@ func (f *files) list(dir string) {
 // parentOf returns the watch's own session under whose directory path lies.
 func (f *files) parentOf(path string) *session {
 	for ; len(path) > len(f.root); path = filepath.Dir(path) {
-		if s := f.sessions[path+extension]; s != nil && s.verdict == own {
+		if s := f.sessions[path+extension]; s != nil && s.ownership == own {
 			return s
 		}
 	}
@@ -95,17 +95,17 @@ func (f *files) visit(path string) {
 	if s == nil {
 		s = &session{name: path}
 		if parent := f.parentOf(filepath.Dir(path)); parent != nil {
-			s.id, s.parent, s.verdict = path, parent.id, own
+			s.id, s.parent, s.ownership = path, parent.id, own
 		}
 		f.sessions[path] = s
 	}
-	if s.verdict == foreign {
+	if s.ownership == foreign {
 		return
 	}
 	if f.logs[path] == nil {
 		f.logs[path] = &logFile{tail: tail{path: path}}
 	}
-	s.touched, f.logs[path].grown = info.ModTime(), true
+	s.modified, f.logs[path].grown = info.ModTime(), true
 	if s.id != "" {
 		return
 	}
@@ -117,19 +117,19 @@ func (f *files) visit(path string) {
 			s.id = strings.Clone(head.id)
 			s.parent = strings.Clone(head.parent)
 			s.dir = resolve(strings.Clone(head.dir))
-			s.born = head.born
+			s.created = head.created
 		}
 		return !ok
 	})
-	f.trouble(0, err)
+	f.countUnreadable(0, err)
 }
 
 func (f *files) read(final bool) {
 	for path, log := range f.logs {
 		switch s := f.sessions[path]; {
-		case s.verdict == foreign:
+		case s.ownership == foreign:
 			delete(f.logs, path)
-		case s.verdict == own && log.use == nil:
+		case s.ownership == own && log.use == nil:
 			log.tail = tail{path: path}
 			log.use = f.format.reader(f.recorded)
 			log.grown = true
@@ -140,22 +140,22 @@ func (f *files) read(final bool) {
 	for _, top := range []bool{false, true} {
 		for path, log := range f.logs {
 			s := f.sessions[path]
-			if s.verdict != own || !log.grown || top != (s.parent == "") {
+			if s.ownership != own || !log.grown || top != (s.parent == "") {
 				continue
 			}
 			if log.use == nil {
 				log.use = f.format.reader(f.recorded)
 			}
 			log.grown = false
-			f.trouble(log.read(final, func(record gjson.Result) bool {
+			f.countUnreadable(log.read(final, func(record gjson.Result) bool {
 				if !record.Get("type").Exists() {
-					f.trouble(1, nil)
+					f.countUnreadable(1, nil)
 				}
 				log.use(record)
 				return true
 			}))
-			f.lastActivity = later(f.lastActivity, s.touched)
-			if latest := f.sessions[f.transcript]; top && (latest == nil || s.touched.After(latest.touched)) {
+			f.lastActivity = later(f.lastActivity, s.modified)
+			if latest := f.sessions[f.transcript]; top && (latest == nil || s.modified.After(latest.modified)) {
 				f.transcript = path
 			}
 		}

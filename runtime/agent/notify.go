@@ -49,7 +49,7 @@ func (o *Observer) dispatch(e fsnotify.Event) {
 	for _, dir := range []string{filepath.Dir(path), path} {
 		for w := range o.followers[dir] {
 			if w.notice(path) {
-				o.schedule(w, settle)
+				o.schedule(w, debounce)
 			}
 		}
 	}

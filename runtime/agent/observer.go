@@ -11,13 +11,13 @@ import (
 )
 
 const (
-	// settle gathers a burst of writes into one look. It also lets a new controller
+	// debounce gathers a burst of writes into one look. It also lets a new controller
 	// name all its processes before any session is attributed.
-	settle = 100 * time.Millisecond
+	debounce = 100 * time.Millisecond
 	// retry paces the looks that no file event will ask for.
 	retry = time.Second
-	// remembered is how many ended sessions are kept from being taken for the next run's.
-	remembered = 64
+	// maxJustEnded is how many ended sessions are kept from being taken for the next run's.
+	maxJustEnded = 64
 )
 
 // Observer follows the transcripts of running agents. It works only when a file changes.
@@ -38,7 +38,7 @@ type Observer struct {
 	followers map[string]map[*watch]struct{}
 	due       map[*watch]time.Time
 	timer     *time.Timer
-	alarm     time.Time
+	wakeAt    time.Time
 	justEnded []string
 	warned    bool
 }
@@ -61,7 +61,7 @@ func (o *Observer) Watch(token string, s Subject) {
 	o.post(func() {
 		if a, ok := For(s.Kind); ok && o.watches[token] == nil {
 			o.watches[token] = newWatch(o, token, s, a)
-			o.schedule(o.watches[token], settle)
+			o.schedule(o.watches[token], debounce)
 		}
 	})
 }
@@ -76,16 +76,16 @@ func (o *Observer) Finish(token string) Totals {
 			return
 		}
 		w.final = true
-		o.look(w)
+		o.refresh(w)
 		delete(o.watches, token)
 		delete(o.due, w)
 		// Some CLIs keep whole seconds, in which one run can end and the next begin.
 		for name, s := range w.sessions {
-			if s.verdict == own {
+			if s.ownership == own {
 				o.justEnded = append(o.justEnded, name)
 			}
 		}
-		o.justEnded = o.justEnded[max(0, len(o.justEnded)-remembered):]
+		o.justEnded = o.justEnded[max(0, len(o.justEnded)-maxJustEnded):]
 		reply <- w.totals()
 	})
 	select {
@@ -150,18 +150,18 @@ func (o *Observer) run() {
 			o.log.V(1).Info("file events were lost, so every transcript is looked at", "error", err)
 			for _, w := range o.watches {
 				w.changed = nil
-				o.schedule(w, settle)
+				o.schedule(w, debounce)
 			}
 		case now := <-o.timer.C:
 			o.drain()
-			o.alarm = time.Time{}
+			o.wakeAt = time.Time{}
 			for w, at := range o.due {
 				if !at.After(now) {
-					o.look(w)
+					o.refresh(w)
 				}
 			}
 			for _, at := range o.due {
-				o.ring(at)
+				o.wakeBy(at)
 			}
 		}
 	}
@@ -172,19 +172,19 @@ func (o *Observer) schedule(w *watch, d time.Duration) {
 	at := time.Now().Add(d)
 	if planned, ok := o.due[w]; !ok || at.Before(planned) {
 		o.due[w] = at
-		o.ring(at)
+		o.wakeBy(at)
 	}
 }
 
-func (o *Observer) ring(at time.Time) {
-	if o.alarm.IsZero() || at.Before(o.alarm) {
-		o.alarm = at
+func (o *Observer) wakeBy(at time.Time) {
+	if o.wakeAt.IsZero() || at.Before(o.wakeAt) {
+		o.wakeAt = at
 		o.timer.Reset(time.Until(at))
 	}
 }
 
-// look brings w up to date, together with the watches that could claim the same sessions.
-func (o *Observer) look(w *watch) {
+// refresh brings w up to date, together with the watches that could claim the same sessions.
+func (o *Observer) refresh(w *watch) {
 	var peers []*watch
 	for _, peer := range o.watches {
 		dirsUnknown := w.adapter.database != nil && !w.adapter.database.hasDirs

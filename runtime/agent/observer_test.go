@@ -102,7 +102,7 @@ func (l *lab) calls(session string, seconds ...int) {
 func TestTranscriptIsFollowedFromBeforeItsDirectoryExists(t *testing.T) {
 	l := newLab(t)
 	l.Watch("a", l.subject(0, false))
-	time.Sleep(2 * settle)
+	time.Sleep(2 * debounce)
 	for i := range 3 {
 		l.calls("s", i+1)
 		l.await("a", func(t Totals) bool { return t.Calls == i+1 })
@@ -131,7 +131,7 @@ func TestStreamIDsTellParallelRunsApart(t *testing.T) {
 	l.calls("of-a", 2)
 	l.calls("of-b", 2, 3)
 	l.calls("of-resident", 4, 5, 6)
-	time.Sleep(2 * settle) // the streams lag behind
+	time.Sleep(2 * debounce) // the streams lag behind
 	for _, name := range []string{"a", "b"} {
 		appendTo(t, l.root+name, `{"type":"system","session_id":"of-`+name+`"}`+"\n")
 	}

@@ -11,7 +11,7 @@ import (
 var _ = register(Adapter{
 	Kind: "omp", Executable: "omp", Cost: CostLive,
 	flags: piFlags,
-	guard: besides(`acp agents auth-broker auth-gateway bench browser-relay cleanse collab commit completions compress config
+	guard: avoidSubcommands(`acp agents auth-broker auth-gateway bench browser-relay cleanse collab commit completions compress config
 		dry-balance gallery gc git grep grievances if-bench images img install join launch models plugin plugins ps q read render
 		say search setup share shell ssh stats tiny-models token ttsr update usage worktree wt`),
 	workdir: ompWorkdir,

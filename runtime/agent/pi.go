@@ -45,7 +45,7 @@ func piSlug(path string) string {
 }
 
 func piIdentify(r gjson.Result) (session, bool) {
-	return session{id: r.Get("id").Str, dir: r.Get("cwd").Str, born: r.Get("timestamp").Time()}, r.Get("type").Str == "session"
+	return session{id: r.Get("id").Str, dir: r.Get("cwd").Str, created: r.Get("timestamp").Time()}, r.Get("type").Str == "session"
 }
 
 func piReader(t *tally) func(gjson.Result) {

@@ -63,7 +63,7 @@ func (t *tally) answered(id string, at time.Time, c call) {
 	}
 	k := keyOf(id)
 	c.model = strings.Clone(c.model)
-	c.tokens = c.tokens.credible().max(t.calls[k].tokens)
+	c.tokens = c.tokens.withoutOutliers().max(t.calls[k].tokens)
 	t.calls[k] = c
 	t.reached(at)
 }
@@ -138,7 +138,7 @@ func (t *tally) totals() Totals {
 			add(b.usd)
 			priced = priced && b.usd > 0 && (b.running || !t.lastSuccess.After(t.billedTo))
 			for model, used := range b.tokens {
-				put(&billed, model, billed[model].plus(used.credible()))
+				put(&billed, model, billed[model].plus(used.withoutOutliers()))
 			}
 		}
 		// A bill also covers calls that left no record, such as those for a title.
@@ -207,8 +207,8 @@ func (t Tokens) minus(o Tokens) Tokens {
 	return Tokens{t.Input - o.Input, t.Output - o.Output, t.CacheRead - o.CacheRead, t.CacheWrite - o.CacheWrite}.max(Tokens{})
 }
 
-// credible drops counts that only a damaged record can hold, and that would overflow a sum.
-func (t Tokens) credible() Tokens {
+// withoutOutliers drops counts that only a damaged record can hold, and that would overflow a sum.
+func (t Tokens) withoutOutliers() Tokens {
 	if max(t.Input, t.Output, t.CacheRead, t.CacheWrite) > 1e12 {
 		return Tokens{}
 	}

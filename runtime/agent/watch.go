@@ -10,11 +10,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// verdict says whether a session is the watched process's.
-type verdict int
+// ownership says whether a session is the watched process's.
+type ownership int
 
 const (
-	undecided verdict = iota
+	undecided ownership = iota
 	own
 	foreign
 )
@@ -27,9 +27,9 @@ type session struct {
 	// parent is the id of the session whose sub-agent this is.
 	parent string
 	// dir is "" where the CLI does not record it.
-	dir           string
-	born, touched time.Time
-	verdict       verdict
+	dir               string
+	created, modified time.Time
+	ownership         ownership
 }
 
 // store is where a CLI keeps its transcripts.
@@ -152,7 +152,7 @@ func (w *watch) follow(dir string) {
 }
 
 func (w *watch) readStream() {
-	w.trouble(w.stream.read(w.final, func(line gjson.Result) bool {
+	w.countUnreadable(w.stream.read(w.final, func(line gjson.Result) bool {
 		// Not every CLI dates its lines.
 		if id := w.adapter.stream(line, w.streamed, w.stream.info.ModTime()); id != "" && !w.ids[id] {
 			put(&w.ids, strings.Clone(id), true)
@@ -164,8 +164,8 @@ func (w *watch) readStream() {
 // awaitsID reports whether the process has yet to say which session is its own.
 func (w *watch) awaitsID() bool { return w.stream != nil && w.stream.offset == 0 && !w.final }
 
-// trouble counts what could not be read.
-func (w *watch) trouble(bad int64, err error) {
+// countUnreadable counts what could not be read.
+func (w *watch) countUnreadable(bad int64, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		bad++
 		if !w.complained {
@@ -187,7 +187,7 @@ func (w *watch) totals() Totals {
 // ownSessions leaves out those of sub-agents.
 func (w *watch) ownSessions() (n int) {
 	for _, s := range w.sessions {
-		if s.verdict == own && s.parent == "" {
+		if s.ownership == own && s.parent == "" {
 			n++
 		}
 	}

@@ -253,7 +253,7 @@ func (w *Lines) show(atLeast int) {
 		return
 	}
 	f := w.find(s.Line)
-	if end := max(atLeast, w.Masker().settled(s.Line, f)); end > s.Shown {
+	if end := max(atLeast, w.Masker().safeLen(s.Line, f)); end > s.Shown {
 		w.emit(s.Line[:end], f.spans)
 		s.Shown = end
 	}

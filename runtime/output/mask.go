@@ -164,8 +164,8 @@ func (m *Masker) find(b []byte, inKey bool) found {
 	return f
 }
 
-// settled returns how much of an unfinished line can be written, whatever follows it.
-func (m *Masker) settled(line []byte, f found) int {
+// safeLen returns how much of an unfinished line can be written, whatever follows it.
+func (m *Masker) safeLen(line []byte, f found) int {
 	end := f.open
 	for _, needles := range m.needles {
 		for _, n := range needles {

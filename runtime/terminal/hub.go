@@ -146,8 +146,8 @@ func (h *Hub) interpret(p []byte) {
 		case addressing:
 			h.publish(shown)
 			shown = shown[:0]
-			h.addressed()
-			t = h.mendMargins(t)
+			h.ensureScreen()
+			t = h.fixMargins(t)
 			h.modes.put(t)
 		case setting:
 			h.modes.put(t)
@@ -165,8 +165,8 @@ func (h *Hub) interpret(p []byte) {
 	buffers.Put(buf)
 }
 
-// addressed makes sure of an emulator, which takes the log over from the lines that it starts with.
-func (h *Hub) addressed() {
+// ensureScreen makes sure of an emulator, which takes the log over from the lines that it starts with.
+func (h *Hub) ensureScreen() {
 	if h.screen == nil {
 		h.screen = h.replay(h.currentSize(), "")
 		h.journal = newJournal(h.screen, h.lines)
@@ -231,7 +231,7 @@ func (h *Hub) publish(p []byte) {
 func (h *Hub) flush() {
 	h.lines.Flush()
 	if h.screen != nil {
-		h.wakeIn(settleTick)
+		h.wakeIn(tickInterval)
 	} else if wait, ok := h.lines.Unfinished(); ok {
 		h.wakeIn(wait)
 	}
@@ -256,7 +256,7 @@ func (h *Hub) wake() {
 	case h.done:
 	case h.screen == nil:
 		h.lines.Show()
-	case h.journal.settle():
+	case h.journal.onTick():
 		h.flush()
 	default:
 		h.lines.Flush()

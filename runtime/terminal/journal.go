@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	settleTick = 250 * time.Millisecond
+	tickInterval = 250 * time.Millisecond
 	// A row that changes restlessAfter times, each within calmTicks of the last, is a clock or a
 	// spinner: its text is logged only if it then stands for calmTicks.
-	restlessAfter = 2
-	calmTicks     = 8
+	animatedAfter = 2
+	stableTicks   = 8
 	// A line that is back within forgetTicks was only repainted.
 	forgetTicks = 3
 	maxCarry    = 64 << 10
@@ -25,14 +25,14 @@ type journal struct {
 	screen *screen
 	lines  *output.Lines
 	tick   int
-	known  map[string]*sighting
+	known  map[string]*lineState
 	rows   map[int]*rowHistory
 	// carry is the part of a wrapped line that has scrolled away already.
 	carry string
 }
 
-// sighting is what is known of one text.
-type sighting struct {
+// lineState is what is known of one text.
+type lineState struct {
 	// logged is how many copies of it on the screen the logs have.
 	logged      int
 	first, last int
@@ -50,10 +50,10 @@ type screenLine struct {
 }
 
 func newJournal(s *screen, lines *output.Lines) *journal {
-	j := &journal{screen: s, lines: lines, known: map[string]*sighting{}, rows: map[int]*rowHistory{}}
+	j := &journal{screen: s, lines: lines, known: map[string]*lineState{}, rows: map[int]*rowHistory{}}
 	s.scrolled = j.scrolled
 	s.clearing = func() {
-		j.record(func(_ *sighting, restless bool) bool { return !restless })
+		j.record(func(_ *lineState, animated bool) bool { return !animated })
 		j.carry = ""
 	}
 	s.restored = func() { j.accept(true) }
@@ -83,10 +83,10 @@ func (j *journal) read() []screenLine {
 	return lines
 }
 
-func (j *journal) sight(text string) *sighting {
+func (j *journal) see(text string) *lineState {
 	s := j.known[text]
 	if s == nil {
-		s = &sighting{first: j.tick}
+		s = &lineState{first: j.tick}
 		j.known[text] = s
 	}
 	s.last = j.tick
@@ -104,7 +104,7 @@ func (j *journal) accept(withCursor bool) {
 	copies := map[string]int{}
 	for _, line := range lines {
 		copies[line.text]++
-		j.sight(line.text).logged = copies[line.text]
+		j.see(line.text).logged = copies[line.text]
 	}
 }
 
@@ -132,7 +132,7 @@ func (j *journal) scrolled(row uv.Line) {
 }
 
 // record logs the lines that are new and ready, and reports whether any is left to wait for.
-func (j *journal) record(ready func(s *sighting, restless bool) bool) (waiting bool) {
+func (j *journal) record(ready func(s *lineState, animated bool) bool) (waiting bool) {
 	copies := map[string]int{}
 	type candidate struct {
 		text  string
@@ -142,9 +142,9 @@ func (j *journal) record(ready func(s *sighting, restless bool) bool) (waiting b
 	lastReady := -1
 	for _, line := range j.read() {
 		copies[line.text]++
-		restless := j.restless(line)
-		if s := j.sight(line.text); copies[line.text] > s.logged {
-			c := candidate{line.text, ready(s, restless)}
+		animated := j.animated(line)
+		if s := j.see(line.text); copies[line.text] > s.logged {
+			c := candidate{line.text, ready(s, animated)}
 			if c.ready {
 				lastReady = len(fresh)
 			}
@@ -163,27 +163,27 @@ func (j *journal) record(ready func(s *sighting, restless bool) bool) (waiting b
 	return waiting
 }
 
-func (j *journal) restless(line screenLine) bool {
+func (j *journal) animated(line screenLine) bool {
 	h := j.rows[line.row]
 	if h == nil {
 		h = &rowHistory{text: line.text, changed: j.tick}
 		j.rows[line.row] = h
 	}
-	if j.tick-h.changed >= calmTicks {
+	if j.tick-h.changed >= stableTicks {
 		h.changes = 0
 	}
 	if h.text != line.text {
 		h.text, h.changed = line.text, j.tick
 		h.changes++
 	}
-	return h.changes >= restlessAfter
+	return h.changes >= animatedAfter
 }
 
-// settle is called each tick while there is output, and for as long as it returns true.
-func (j *journal) settle() bool {
+// onTick is called each tick while there is output, and for as long as it returns true.
+func (j *journal) onTick() bool {
 	j.tick++
-	waiting := j.record(func(s *sighting, restless bool) bool {
-		return j.tick > s.first && !restless
+	waiting := j.record(func(s *lineState, animated bool) bool {
+		return j.tick > s.first && !animated
 	})
 	for text, s := range j.known {
 		if s.last < j.tick && s.logged == 0 || j.tick-s.last >= forgetTicks {
@@ -192,13 +192,13 @@ func (j *journal) settle() bool {
 	}
 	// Time is counted in ticks, so they go on until every row has come to rest.
 	for _, h := range j.rows {
-		waiting = waiting || j.tick-h.changed < calmTicks
+		waiting = waiting || j.tick-h.changed < stableTicks
 	}
 	return waiting
 }
 
 // flush logs every line that the logs lack.
-func (j *journal) flush() { j.record(func(*sighting, bool) bool { return true }) }
+func (j *journal) flush() { j.record(func(*lineState, bool) bool { return true }) }
 
 func (j *journal) logged() map[string]int {
 	logged := map[string]int{}
@@ -210,7 +210,7 @@ func (j *journal) logged() map[string]int {
 
 func (j *journal) restore(logged map[string]int, carry string) {
 	for text, n := range logged {
-		j.sight(text).logged = n
+		j.see(text).logged = n
 	}
 	j.carry = carry
 }

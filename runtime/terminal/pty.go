@@ -18,8 +18,8 @@ const (
 	maxAnswers = 4 << 10
 
 	redrawPause = 100 * time.Millisecond
-	// resizeNews is how long a process may take to learn of a resize.
-	resizeNews = 3 * time.Second
+	// resizeGrace is how long a process may take to learn of a resize.
+	resizeGrace = 3 * time.Second
 )
 
 type size struct{ Cols, Rows int }
@@ -91,14 +91,14 @@ func (h *Hub) fit() {
 	}
 }
 
-// mendMargins takes margins around the whole of the old screen to mean the whole of the new one.
+// fixMargins takes margins around the whole of the old screen to mean the whole of the new one.
 // A viewer that attaches as a program starts resizes it between its measuring and its setting
 // them, and vim would then draw every row within the old margins.
-func (h *Hub) mendMargins(t output.Token) output.Token {
+func (h *Hub) fixMargins(t output.Token) output.Token {
 	if h.oldRows == 0 || t.Kind != output.CSI || t.Final() != 'r' {
 		return t
 	}
-	if string(t.Body()) != fmt.Sprintf("1;%d", h.oldRows) || time.Since(h.resized) > resizeNews {
+	if string(t.Body()) != fmt.Sprintf("1;%d", h.oldRows) || time.Since(h.resized) > resizeGrace {
 		h.oldRows = 0
 		return t
 	}

@@ -81,9 +81,9 @@ func (v *viewer) drop() {
 func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 	v := h.join(conn, o)
 	defer h.leave(v)
-	heard := make(chan struct{})
+	inputDone := make(chan struct{})
 	go func() {
-		defer close(heard)
+		defer close(inputDone)
 		h.listen(v, conn)
 	}()
 
@@ -106,7 +106,7 @@ func (h *Hub) Serve(conn io.ReadWriteCloser, o Options) error {
 			break
 		}
 		if err != nil {
-			<-heard // the keys that it sent before leaving still count
+			<-inputDone // the keys that it sent before leaving still count
 			return err
 		}
 		h.mu.Lock()
@@ -190,9 +190,9 @@ func (h *Hub) listen(v *viewer, conn io.Reader) {
 			}
 		case kind != frameInput:
 		case v.refusal != "":
-			h.tell(v, v.refusal)
+			h.notify(v, v.refusal)
 		case !h.send(payload, maxInput):
-			h.tell(v, "input was dropped: the process is not reading it")
+			h.notify(v, "input was dropped: the process is not reading it")
 		}
 		h.mu.Unlock()
 		buf = payload
@@ -202,7 +202,7 @@ func (h *Hub) listen(v *viewer, conn io.Reader) {
 	}
 }
 
-func (h *Hub) tell(v *viewer, notice string) {
+func (h *Hub) notify(v *viewer, notice string) {
 	if time.Since(v.noticed) > noticePause {
 		v.notice, v.noticed = notice, time.Now()
 		v.signal()

@@ -149,10 +149,10 @@ func (h *Hours) Open(now time.Time) (open bool, until time.Time) {
 // at returns the state at t and the next moment at which it could change.
 func (h *Hours) at(t time.Time) (open bool, edge time.Time) {
 	e := eraAt(t)
-	if e.jump < 0 && t.Before(e.settled()) {
+	if e.jump < 0 && t.Before(e.transitionEnd()) {
 		// A repeated hour keeps the state that it began in, so nothing opens twice.
 		open, _ = h.at(e.start.Add(-time.Second))
-		return open, e.settled()
+		return open, e.transitionEnd()
 	}
 	wall := e.wall(t)
 	at := time.Duration(fromMonday(wall.Weekday()))*day + sinceMidnight(wall)

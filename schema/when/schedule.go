@@ -53,12 +53,12 @@ func (s *Schedule) Next(after time.Time) time.Time {
 func (s *Schedule) nextIn(e era, after time.Time) time.Time {
 	fixed := e.jump != 0 && !cronFields[1].full(s.spec.Hour)
 	if fixed && e.jump < 0 {
-		after = later(after, e.settled().Add(-time.Second))
+		after = later(after, e.transitionEnd().Add(-time.Second))
 	}
 	next := e.instant(s.nextWall(e.wall(after)))
-	if fixed && e.jump > 0 && after.Before(e.settled()) {
+	if fixed && e.jump > 0 && after.Before(e.transitionEnd()) {
 		old := era{offset: e.offset - e.jump}
-		if shifted := old.instant(s.nextWall(old.wall(after))); shifted.Before(e.settled()) && shifted.Before(next) {
+		if shifted := old.instant(s.nextWall(old.wall(after))); shifted.Before(e.transitionEnd()) && shifted.Before(next) {
 			return shifted
 		}
 	}
@@ -98,7 +98,7 @@ func (s *Schedule) restOfDay(t, now time.Time) (int, time.Time) {
 	hours, minutes := s.spec.Hour&^star, s.spec.Minute&^star
 	hour, minute, _ := t.Clock()
 	final := t.Add(time.Duration(bits.Len64(hours)-1-hour)*time.Hour + time.Duration(bits.Len64(minutes)-1-minute)*time.Minute)
-	if e := eraAt(t); final.After(now) || !e.reaches(final) || t.Before(e.settled()) {
+	if e := eraAt(t); final.After(now) || !e.reaches(final) || t.Before(e.transitionEnd()) {
 		return 0, t
 	}
 	return bits.OnesCount64(minutes>>(minute+1)) + bits.OnesCount64(hours>>(hour+1))*bits.OnesCount64(minutes), final

@@ -71,8 +71,8 @@ func (e era) instant(wall time.Time) time.Time { return wall.Add(-e.offset) }
 
 func (e era) reaches(t time.Time) bool { return e.end.IsZero() || t.Before(e.end) }
 
-// settled is when the readings that the jump skipped or repeated are over.
-func (e era) settled() time.Time { return e.start.Add(e.jump.Abs()) }
+// transitionEnd is when the readings that the jump skipped or repeated are over.
+func (e era) transitionEnd() time.Time { return e.start.Add(e.jump.Abs()) }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {

@@ -22,9 +22,9 @@ const (
 	// A longer outage than this is caught up on.
 	longOutage = time.Minute
 	// A stream that lasted this long resets the back-off.
-	steady = 10 * time.Second
-	// patience is how often a server may balk at resuming a session before a new one is tried.
-	patience = 3
+	stableAfter = 10 * time.Second
+	// maxResumeFailures is how often a server may balk at resuming a session before a new one is tried.
+	maxResumeFailures = 3
 
 	cursorVersion = 1
 )
@@ -69,8 +69,8 @@ func (k *link) run(ctx context.Context) {
 		code, _ := errors.AsType[statusError](err)
 		// Servers built from the SDK's own examples say 400 where the specification says 404.
 		gone := code == http.StatusNotFound || code == http.StatusBadRequest || code == http.StatusGone
-		balks := code == http.StatusConflict || code == http.StatusInternalServerError
-		if gone || (balks && k.failures > patience) {
+		refused := code == http.StatusConflict || code == http.StatusInternalServerError
+		if gone || (refused && k.failures > maxResumeFailures) {
 			k.client.end(ctx)
 		}
 		if gone && resuming {
@@ -100,7 +100,7 @@ func (k *link) listen(ctx context.Context) error {
 	defer func() {
 		_ = stream.Close()
 		k.lost = time.Now().Round(0)
-		if time.Since(opened) > steady {
+		if time.Since(opened) > stableAfter {
 			k.failures = 0
 		}
 	}()

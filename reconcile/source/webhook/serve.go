@@ -62,7 +62,7 @@ func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, rt *route) {
 		Event:       r.Header.Get(rt.event),
 		Delivery:    id,
 		ContentType: r.Header.Get("Content-Type"),
-		Headers:     rt.shareable(r.Header),
+		Headers:     rt.safeHeaders(r.Header),
 	}, payload, rt.TrustedActors, time.Now())
 
 	delivery := status.Delivery{Decision: status.Ignored}
@@ -133,9 +133,9 @@ func (rt *route) wants(e *event.Envelope) bool {
 	})
 }
 
-// shareable returns the headers that may go into an event file: all but those
+// safeHeaders returns the headers that may go into an event file: all but those
 // that prove the sender, or a proxy on the way, to us.
-func (rt *route) shareable(header http.Header) map[string]string {
+func (rt *route) safeHeaders(header http.Header) map[string]string {
 	kept := make(map[string]string, len(header))
 	for name, values := range header {
 		value := strings.Join(values, ", ")

@@ -34,7 +34,7 @@ keep the repair of another from being deployed.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 && as == "" {
 				s := spec.Load(a.places.SpecOptions(), nil)
-				return a.report(verdict{Harnesses: len(s.Harnesses), Errors: s.Errors, Warnings: s.Warnings}, a.describeConfig(s))
+				return a.report(checkResult{Harnesses: len(s.Harnesses), Errors: s.Errors, Warnings: s.Warnings}, a.describeConfig(s))
 			}
 			overlay, err := readOverlay(as, args)
 			if err != nil {
@@ -48,8 +48,8 @@ keep the repair of another from being deployed.`,
 	return cmd
 }
 
-// verdict is the output of check.
-type verdict struct {
+// checkResult is the output of check.
+type checkResult struct {
 	OK        bool             `json:"ok"`
 	Harnesses int              `json:"harnesses"`
 	Errors    []schema.Problem `json:"config_errors"`
@@ -81,7 +81,7 @@ func readOverlay(as string, args []string) (*spec.Overlay, error) {
 
 // checkFile also says what it took the file for. One that is no part of this
 // user's config may be of another's, as when root deploys it.
-func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
+func (a *app) checkFile(overlay *spec.Overlay) (v checkResult, what string) {
 	o, dir := a.places.SpecOptions(), filepath.Dir(overlay.As)
 	what = a.places.Short(overlay.As)
 	if !spec.Reads(o, overlay.As) {
@@ -92,14 +92,14 @@ func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
 			what = what + ", as a drop-in"
 		case spec.IsProject(overlay.As, overlay.Content):
 			p := spec.ReadProject(o, overlay.As, overlay.Content)
-			return verdict{Harnesses: len(p.Harnesses), Errors: p.Errors, Warnings: p.Warnings}, what + ", as a project"
+			return checkResult{Harnesses: len(p.Harnesses), Errors: p.Errors, Warnings: p.Warnings}, what + ", as a project"
 		default:
 			o.Global, what = overlay.As, what+", as a global file"
 		}
 	}
 	s := spec.Load(o, overlay)
 	elsewhere := func(p schema.Problem) bool { return !spec.SameFile(p.File, overlay.As) }
-	v = verdict{Errors: s.Errors, Warnings: slices.DeleteFunc(slices.Clone(s.Warnings), elsewhere)}
+	v = checkResult{Errors: s.Errors, Warnings: slices.DeleteFunc(slices.Clone(s.Warnings), elsewhere)}
 	if slices.ContainsFunc(s.Errors, elsewhere) {
 		before := map[string]bool{}
 		for _, p := range spec.Load(o, nil).Errors {
@@ -115,7 +115,7 @@ func (a *app) checkFile(overlay *spec.Overlay) (v verdict, what string) {
 	return v, what
 }
 
-func (a *app) report(v verdict, what string) error {
+func (a *app) report(v checkResult, what string) error {
 	v.OK = len(v.Errors) == 0
 	v.Errors = api.OrEmpty(v.Errors)
 	v.Warnings = api.OrEmpty(v.Warnings)

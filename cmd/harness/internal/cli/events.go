@@ -32,7 +32,7 @@ The feed has no history, and misses what happens during a daemon restart.
 				}
 			}
 			notice := "Following changes; Ctrl-C ends it."
-			said := map[string]string{}
+			lastPrinted := map[string]string{}
 			subscribed := func() error {
 				a.errs.Printf("%v\n", text.Dim.Of(notice))
 				notice = "Reconnected; changes in between are not shown."
@@ -43,7 +43,7 @@ The feed has no history, and misses what happens during a daemon restart.
 				case len(names) > 0 && !slices.Contains(names, c.Harness):
 				case a.json:
 					return a.out.JSONLine(c)
-				case isNews(c, said):
+				case worthPrinting(c, lastPrinted):
 					a.printChange(c)
 				}
 				return a.out.Err
@@ -52,21 +52,21 @@ The feed has no history, and misses what happens during a daemon restart.
 	}
 }
 
-// isNews is false for a change of status that would read as the one before did.
+// worthPrinting is false for a change of status that would read as the one before did.
 // The comings and goings of a job are told by its runs.
-func isNews(c status.Change, said map[string]string) bool {
+func worthPrinting(c status.Change, lastPrinted map[string]string) bool {
 	if c.Kind == status.HarnessRemoved {
-		delete(said, c.Harness)
+		delete(lastPrinted, c.Harness)
 	}
 	if c.Status == nil || c.Run != nil {
 		return true
 	}
-	gist := c.Status.Note
+	summary := c.Status.Note
 	if !c.Status.Job {
-		gist = string(c.Status.State) + aside(c.Status)
+		summary = string(c.Status.State) + aside(c.Status)
 	}
-	news := said[c.Harness] != gist
-	said[c.Harness] = gist
+	news := lastPrinted[c.Harness] != summary
+	lastPrinted[c.Harness] = summary
 	return news
 }
 

@@ -21,8 +21,8 @@ var groups = []struct {
 	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version"}},
 }
 
-// arrange adds the commands to root, in their groups.
-func arrange(root *cobra.Command, built map[string]*cobra.Command) {
+// addInGroups adds the commands to root, in their groups.
+func addInGroups(root *cobra.Command, built map[string]*cobra.Command) {
 	cobra.EnableCommandSorting = false
 	for _, group := range groups {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -44,10 +44,10 @@ func (a *app) currentProject() string {
 	if len(projects) == 0 || err != nil {
 		return ""
 	}
-	dir = physical(dir)
+	dir = resolveLinks(dir)
 	nearest, depth := "", -1
 	for name, root := range projects {
-		root = physical(root)
+		root = resolveLinks(root)
 		if rel, err := filepath.Rel(root, dir); err == nil && filepath.IsLocal(rel) && len(root) > depth {
 			nearest, depth = name, len(root)
 		}
@@ -55,8 +55,8 @@ func (a *app) currentProject() string {
 	return nearest
 }
 
-// physical resolves the links in path, where it can.
-func physical(path string) string {
+// resolveLinks resolves the links in path, where it can.
+func resolveLinks(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		return resolved
 	}

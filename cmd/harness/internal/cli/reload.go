@@ -77,17 +77,17 @@ func (a *app) printReloaded(r api.Reloaded, ok bool) {
 			text.Bad.Of(text.Count(len(r.ConfigErrors), "error")))
 	}
 	for i := range r.Failed {
-		a.printUnsettled(&r.Failed[i], "failed to start")
+		a.printNotReady(&r.Failed[i], "failed to start")
 	}
 	for i := range r.Pending {
-		a.printUnsettled(&r.Pending[i], "is still "+string(r.Pending[i].State))
+		a.printNotReady(&r.Pending[i], "is still "+string(r.Pending[i].State))
 	}
 	if ok {
 		a.out.Printf("%v: %s in force\n", text.Good.Of("reloaded"), text.Count(r.Harnesses, "harness"))
 	}
 }
 
-func (a *app) printUnsettled(h *status.Harness, what string) {
+func (a *app) printNotReady(h *status.Harness, what string) {
 	if h.Note != "" {
 		what += ": " + h.Note
 	}

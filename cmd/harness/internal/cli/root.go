@@ -135,7 +135,7 @@ With no command, harness opens the dashboard.`,
 	if dashboard := built["dashboard"]; dashboard != nil {
 		root.RunE = dashboard.RunE
 	}
-	arrange(root, built)
+	addInGroups(root, built)
 	a.fitHelp(root)
 	a.prepare(root)
 	root.SetHelpCommand(helpCommand(root))

@@ -156,8 +156,8 @@ func (t *tour) handOver() {
 	t.out.Printf("`harness daemon stop` ends it; then delete %s.\n", t.dir)
 }
 
-// going reports whether the tour is to go on.
-func (t *tour) going() bool {
+// shouldContinue reports whether the tour is to go on.
+func (t *tour) shouldContinue() bool {
 	t.err = cmp.Or(t.err, context.Cause(t.ctx), t.out.Err)
 	return t.err == nil
 }
@@ -167,14 +167,14 @@ func (t *tour) heading(title string) {
 	case <-time.After(t.pace):
 	case <-t.ctx.Done():
 	}
-	if t.going() {
+	if t.shouldContinue() {
 		t.step++
 		t.out.Printf("\n%v\n", text.Bold.Of(fmt.Sprintf("%d. %s", t.step, title)))
 	}
 }
 
 func (t *tour) quote(config string) {
-	if !t.going() {
+	if !t.shouldContinue() {
 		return
 	}
 	t.out.Printf("\n")
@@ -184,7 +184,7 @@ func (t *tour) quote(config string) {
 }
 
 func (t *tour) save(name, content string) {
-	if t.going() {
+	if t.shouldContinue() {
 		t.err = renameio.WriteFile(filepath.Join(t.dir, name), []byte(content), 0o600, renameio.WithTempDir(t.dir))
 	}
 }
@@ -198,7 +198,7 @@ func (t *tour) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // run shows a command and lets it finish, so that a daemon is never left half started.
 func (t *tour) run(args ...string) {
-	if !t.going() {
+	if !t.shouldContinue() {
 		return
 	}
 	line := "harness " + strings.Join(args, " ")
@@ -213,7 +213,7 @@ func (t *tour) run(args ...string) {
 }
 
 func (t *tour) until(what string, done func() bool) {
-	for deadline := time.Now().Add(30 * time.Second); t.going() && !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); t.shouldContinue() && !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.run("doctor")
 			t.err = fmt.Errorf("gave up waiting for %s", what)
@@ -233,7 +233,7 @@ func (t *tour) await(name, what string, done func(api.Description) bool) (h api.
 func (t *tour) checkPID(pid int) {
 	h := t.await("clock", "to be listed", func(api.Description) bool { return true })
 	switch {
-	case !t.going():
+	case !t.shouldContinue():
 	case h.PID != pid:
 		t.err = fmt.Errorf("clock had pid %d, and now has %d", pid, h.PID)
 	default:

@@ -28,10 +28,10 @@ type detail struct {
 	run  int64
 	top  int
 	// stale asks for a fetch, which waits while another is under way.
-	stale, asking bool
+	stale, fetching bool
 }
 
-type described struct {
+type detailReply struct {
 	name  string
 	about api.Description
 	runs  []status.Record
@@ -39,11 +39,11 @@ type described struct {
 }
 
 func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
-	if !d.stale || d.asking || d.name == "" || client == nil {
+	if !d.stale || d.fetching || d.name == "" || client == nil {
 		return nil
 	}
-	d.stale, d.asking = false, true
-	reply := described{name: d.name}
+	d.stale, d.fetching = false, true
+	reply := detailReply{name: d.name}
 	return func() tea.Msg {
 		reply.about, reply.err = client.Describe(ctx, reply.name)
 		if reply.about.Job {
@@ -53,9 +53,9 @@ func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
 	}
 }
 
-// take passes over a failure: the feed is about to say that the harness or the daemon has gone.
-func (d *detail) take(reply described) {
-	d.asking = false
+// apply passes over a failure: the feed is about to say that the harness or the daemon has gone.
+func (d *detail) apply(reply detailReply) {
+	d.fetching = false
 	if reply.name == d.name && reply.err == nil {
 		d.about, d.runs = reply.about, reply.runs
 	}
@@ -88,8 +88,8 @@ func (d *detail) latest(h *status.Harness) int64 {
 	return 0
 }
 
-// strip shows the latest outcomes, the newest on the right.
-func (d *detail) strip(most int) string {
+// recentOutcomes shows the latest outcomes, the newest on the right.
+func (d *detail) recentOutcomes(most int) string {
 	var out strings.Builder
 	for _, r := range slices.Backward(d.runs[:min(len(d.runs), max(most, 0))]) {
 		out.WriteString(mark(r.Outcome).String())

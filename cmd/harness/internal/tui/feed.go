@@ -15,13 +15,13 @@ import (
 const (
 	// redialPause spaces the looks for a daemon that is not there.
 	redialPause = 500 * time.Millisecond
-	// breath spaces the redraws that a busy fleet or a chatty process causes.
-	breath = 50 * time.Millisecond
+	// redrawInterval spaces the redraws that a busy fleet or a chatty process causes.
+	redrawInterval = 50 * time.Millisecond
 )
 
-// news is all that the feed has said since the dashboard last listened. It
+// feedUpdate is all that the feed has said since the dashboard last listened. It
 // holds only the latest status of each harness, so it stays small during a long attach.
-type news struct {
+type feedUpdate struct {
 	// reset says to start over with client and harnesses, or without a daemon because of err.
 	reset     bool
 	client    *api.Client
@@ -36,26 +36,26 @@ type news struct {
 
 // feed follows the daemon, across its restarts and absences.
 type feed struct {
-	ready chan struct{}
-	heard time.Time
+	ready    chan struct{}
+	lastSent time.Time
 
 	mu      sync.Mutex
-	pending news
+	pending feedUpdate
 }
 
 func newFeed() *feed { return &feed{ready: make(chan struct{}, 1)} }
 
 func (f *feed) run(ctx context.Context, p places.Places) {
-	for said := ""; ctx.Err() == nil; time.Sleep(redialPause) {
+	for lastError := ""; ctx.Err() == nil; time.Sleep(redialPause) {
 		// A new daemon may note another socket.
 		client := api.NewClient(p.ClientSocket())
 		err := client.Follow(ctx, func() error {
-			said = ""
+			lastError = ""
 			return f.subscribed(ctx, client)
 		}, func(c status.Change) error { return f.changed(ctx, client, c) })
-		if err.Error() != said {
-			said = err.Error()
-			f.post(func(n *news) { *n = news{reset: true, err: err} })
+		if err.Error() != lastError {
+			lastError = err.Error()
+			f.addPending(func(n *feedUpdate) { *n = feedUpdate{reset: true, err: err} })
 		}
 	}
 }
@@ -67,7 +67,9 @@ func (f *feed) subscribed(ctx context.Context, client *api.Client) error {
 	}
 	daemon, err := client.Daemon(ctx)
 	if err == nil {
-		f.post(func(n *news) { *n = news{reset: true, client: client, harnesses: harnesses, daemon: &daemon} })
+		f.addPending(func(n *feedUpdate) {
+			*n = feedUpdate{reset: true, client: client, harnesses: harnesses, daemon: &daemon}
+		})
 	}
 	return err
 }
@@ -76,11 +78,11 @@ func (f *feed) changed(ctx context.Context, client *api.Client, c status.Change)
 	if c.Kind == status.ConfigChanged {
 		daemon, err := client.Daemon(ctx)
 		if err == nil {
-			f.post(func(n *news) { n.daemon = &daemon })
+			f.addPending(func(n *feedUpdate) { n.daemon = &daemon })
 		}
 		return err
 	}
-	f.post(func(n *news) {
+	f.addPending(func(n *feedUpdate) {
 		if n.changed == nil {
 			n.changed, n.touched = map[string]*status.Harness{}, map[string]bool{}
 		}
@@ -92,7 +94,7 @@ func (f *feed) changed(ctx context.Context, client *api.Client, c status.Change)
 	return nil
 }
 
-func (f *feed) post(add func(*news)) {
+func (f *feed) addPending(add func(*feedUpdate)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	add(&f.pending)
@@ -102,11 +104,11 @@ func (f *feed) post(add func(*news)) {
 // next waits for news. Only one call is under way at a time.
 func (f *feed) next() tea.Msg {
 	<-f.ready
-	time.Sleep(breath - time.Since(f.heard))
+	time.Sleep(redrawInterval - time.Since(f.lastSent))
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	n := f.pending
-	f.pending, f.heard = news{}, time.Now()
+	f.pending, f.lastSent = feedUpdate{}, time.Now()
 	return n
 }
 

@@ -85,7 +85,7 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 			m.enter(onLog)
 		}
 	case "/":
-		m.pane, m.from, m.filtering = onList, nil, true
+		m.pane, m.paneStack, m.filtering = onList, nil, true
 	case "?":
 		m.toggle(onHelp)
 	case "c":
@@ -180,15 +180,15 @@ func (m *model) descend(h *status.Harness) {
 
 func (m *model) enter(p pane) {
 	if m.pane != p {
-		m.from = append(m.from, m.pane)
+		m.paneStack = append(m.paneStack, m.pane)
 		m.pane = p
 		m.back, m.page = 0, 0
 	}
 }
 
 func (m *model) leave() {
-	if n := len(m.from); n > 0 {
-		m.pane, m.from = m.from[n-1], m.from[:n-1]
+	if n := len(m.paneStack); n > 0 {
+		m.pane, m.paneStack = m.paneStack[n-1], m.paneStack[:n-1]
 	} else {
 		m.fleet.setFilter("")
 	}

@@ -25,7 +25,7 @@ const (
 	logLines = 2000
 	// A process may take over its screen without logging a line, so after it
 	// was last heard of it is looked at again at growing pauses, up to this one.
-	lastLook = 4 * time.Second
+	slowestPoll = 4 * time.Second
 )
 
 // subject says whose output to show.
@@ -68,11 +68,11 @@ func (m *model) subject() subject {
 }
 
 func (m *model) browsingRuns() bool {
-	return len(m.detail.runs) > 0 && (m.pane == onRuns || slices.Contains(m.from, onRuns))
+	return len(m.detail.runs) > 0 && (m.pane == onRuns || slices.Contains(m.paneStack, onRuns))
 }
 
-// see takes a new preview, except that a log holds still while it is scrolled back.
-func (m *model) see(p preview) {
+// setPreview takes a new preview, except that a log holds still while it is scrolled back.
+func (m *model) setPreview(p preview) {
 	if m.pane != onLog || m.back == 0 || p.subject != m.preview.subject {
 		m.preview = p
 	}
@@ -115,7 +115,7 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 	paths := s.paths(dir)
 	var listening atomic.Bool
 	var shown *preview
-	for pause := breath; ; {
+	for pause := redrawInterval; ; {
 		watched := files.watch(paths)
 		now := s.read(ctx, paths)
 		if now.screen && listening.CompareAndSwap(false, true) {
@@ -134,9 +134,9 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 		}
 		var again <-chan time.Time
 		pause *= 2
-		if !watched || s.pid != 0 && pause <= lastLook {
-			again = time.After(min(pause, lastLook))
-			pause = min(pause, lastLook)
+		if !watched || s.pid != 0 && pause <= slowestPoll {
+			again = time.After(min(pause, slowestPoll))
+			pause = min(pause, slowestPoll)
 		}
 		select {
 		case <-ctx.Done():
@@ -148,8 +148,8 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 			select {
 			case <-p.changed:
 				return
-			case <-time.After(breath):
-				pause = breath
+			case <-time.After(redrawInterval):
+				pause = redrawInterval
 			}
 		}
 	}
@@ -227,7 +227,7 @@ func (s subject) listen(ctx context.Context, wake chan<- struct{}) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	for buf := make([]byte, 64<<10); err == nil; time.Sleep(breath) {
+	for buf := make([]byte, 64<<10); err == nil; time.Sleep(redrawInterval) {
 		_, err = conn.Read(buf)
 		signal(wake)
 	}

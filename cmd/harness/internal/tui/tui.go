@@ -70,17 +70,17 @@ type model struct {
 	now           time.Time
 
 	// client is nil while there is no daemon, and heard is false until that is known.
-	client  *api.Client
-	heard   bool
-	trouble error
-	daemon  api.Daemon
-	fleet   fleet
-	detail  detail
-	preview preview
+	client        *api.Client
+	daemonChecked bool
+	daemonErr     error
+	daemon        api.Daemon
+	fleet         fleet
+	detail        detail
+	preview       preview
 
 	pane pane
-	// from holds the panes that Esc goes back through.
-	from []pane
+	// paneStack holds the panes that Esc goes back through.
+	paneStack []pane
 	// back is how many lines the log is scrolled back, and page how far help or errors are scrolled down.
 	back, page int
 	filtering  bool
@@ -97,8 +97,8 @@ type (
 	minute struct{}
 	// notice is the outcome of something that the person asked for.
 	notice text.Span
-	// faded gives the footer back to the keys.
-	faded notice
+	// noticeExpired gives the footer back to the keys.
+	noticeExpired notice
 )
 
 const noticeTime = 4 * time.Second
@@ -120,21 +120,21 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	case minute:
 		m.fleet.rows = nil
 		return nextMinute()
-	case news:
-		m.hear(msg)
+	case feedUpdate:
+		m.applyFeed(msg)
 		return m.feed.next
 	case preview:
-		m.see(msg)
+		m.setPreview(msg)
 		return m.previews.next
-	case described:
-		m.detail.take(msg)
+	case detailReply:
+		m.detail.apply(msg)
 	case notice:
 		// An error stays until a key is pressed.
 		m.notice = text.Span(msg)
 		if msg.Style != text.Bad {
-			return tea.Tick(noticeTime, func(time.Time) tea.Msg { return faded(msg) })
+			return tea.Tick(noticeTime, func(time.Time) tea.Msg { return noticeExpired(msg) })
 		}
-	case faded:
+	case noticeExpired:
 		if m.notice == text.Span(msg) {
 			m.notice = text.Span{}
 		}
@@ -154,11 +154,11 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 	return nil
 }
 
-func (m *model) hear(n news) {
+func (m *model) applyFeed(n feedUpdate) {
 	if n.reset {
 		m.client = n.client
-		m.heard = true
-		m.trouble = n.err
+		m.daemonChecked = true
+		m.daemonErr = n.err
 		m.daemon = api.Daemon{}
 		m.fleet.reset(n.harnesses)
 		m.detail.stale = true
@@ -173,7 +173,7 @@ func (m *model) hear(n news) {
 	m.fleet.refilter()
 	m.detail.stale = m.detail.stale || n.touched[m.detail.name]
 	if m.fleet.selected() == nil && (m.pane == onRuns || m.pane == onLog) {
-		m.pane, m.from = onList, nil
+		m.pane, m.paneStack = onList, nil
 	}
 }
 
@@ -184,9 +184,9 @@ func (m *model) followSelection() tea.Cmd {
 		h = &status.Harness{}
 	}
 	if h.Name != m.detail.name {
-		m.detail = detail{name: h.Name, stale: true, asking: m.detail.asking}
+		m.detail = detail{name: h.Name, stale: true, fetching: m.detail.fetching}
 		if m.pane == onRuns || m.pane == onLog {
-			m.pane, m.from = onList, nil
+			m.pane, m.paneStack = onList, nil
 		}
 	}
 	m.previews.show(m.subject())

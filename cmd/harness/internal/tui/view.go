@@ -107,7 +107,7 @@ func (m *model) hints() (pairs []string) {
 		pairs = []string{"esc", "back", "enter", "log"}
 	case m.fleet.filter != "":
 		pairs = []string{"esc", "show all"}
-	case m.heard && m.client == nil:
+	case m.daemonChecked && m.client == nil:
 		pairs = []string{"d", "start the daemon"}
 	}
 	if h == nil {
@@ -196,7 +196,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 	t := d.historyRows(m.now)
 	if h.Job {
 		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(m.now)
-		b.Aside = d.strip(min(width-len(h.Name)-20, 40))
+		b.Aside = d.recentOutcomes(min(width-len(h.Name)-20, 40))
 	}
 	if m.pane == onRuns {
 		cursor = d.cursor()
@@ -241,7 +241,7 @@ func (m *model) outputBox(h *status.Harness, summary []string, width, height int
 	b := m.box(onLog, h.Name)
 	b.Title = draw.Join(b.Title, what)
 	if summary != nil {
-		b.Aside = m.detail.strip(min(width-len(h.Name)-28, 30))
+		b.Aside = m.detail.recentOutcomes(min(width-len(h.Name)-28, 30))
 		b.Lines = summary
 		if rows > len(summary)+3 {
 			b.Lines = append(b.Lines, text.Dim.Of(strings.Repeat("┄", cols)).String())
@@ -290,16 +290,16 @@ func (m *model) welcome(width int) []string {
 	config := m.Places.Short(m.Places.Config)
 	say := func(style text.Style, s string) []string { return append(draw.Wrap(style.Of(s), width), "") }
 	switch {
-	case !m.heard:
+	case !m.daemonChecked:
 		return nil
 	case m.client != nil:
 		return slices.Concat(say(text.Bold, "No harnesses yet."),
 			[]string{"Press " + draw.Key("n") + " to make one, or save one in"}, say(text.Accent, config),
 			[]string{"  [harness.hello]", `  harness = "command"`, `  argv = ["echo", "hello"]`, `  schedule = "@every 10s"`})
-	case !errors.Is(m.trouble, api.ErrNoDaemon):
+	case !errors.Is(m.daemonErr, api.ErrNoDaemon):
 		return slices.Concat(
 			say(text.Bold, "The daemon cannot be reached."),
-			say(text.Bad, m.trouble.Error()),
+			say(text.Bad, m.daemonErr.Error()),
 			say(text.Plain, "See `harness doctor`."),
 		)
 	}

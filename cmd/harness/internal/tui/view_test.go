@@ -30,7 +30,7 @@ func filled(t testing.TB, p places.Places, n int) *model {
 			Note: strings.Repeat("a long 理由 ", i%20), LastRun: &status.Record{RunID: 1, Outcome: status.RunFailed, StartedAt: now},
 		}
 	}
-	m.Update(news{reset: true, client: api.NewClient(""), harnesses: harnesses})
+	m.Update(feedUpdate{reset: true, client: api.NewClient(""), harnesses: harnesses})
 	return m
 }
 
@@ -50,11 +50,11 @@ func TestPropertyTheScreenAlwaysFits(t *testing.T) {
 			case step == 0 || kind == 1:
 				m.Update(tea.WindowSizeMsg{Width: minWidth + upTo(170), Height: minHeight + upTo(40)})
 			case kind == 2:
-				m.Update(news{changed: map[string]*status.Harness{m.detail.name: nil}})
+				m.Update(feedUpdate{changed: map[string]*status.Harness{m.detail.name: nil}})
 			case kind == 3:
-				m.Update(news{daemon: &api.Daemon{ConfigErrors: make([]schema.Problem, upTo(9))}})
+				m.Update(feedUpdate{daemon: &api.Daemon{ConfigErrors: make([]schema.Problem, upTo(9))}})
 			case kind == 4:
-				m.Update(described{name: m.detail.name, runs: make([]status.Record, upTo(60))})
+				m.Update(detailReply{name: m.detail.name, runs: make([]status.Record, upTo(60))})
 			case kind == 5:
 				m.Update(preview{subject: m.subject(), text: strings.Split(strings.Repeat(strings.Repeat("字", upTo(150))+"\n", upTo(70)), "\n")})
 			default:

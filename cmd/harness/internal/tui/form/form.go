@@ -76,7 +76,7 @@ func Open(p places.Places, name string) (*Form, error) {
 	if name == "" {
 		f.fields[1].typed = string(schema.Command)
 	}
-	f.judge()
+	f.validate()
 	f.setFocus(f.shown[0])
 	return f, nil
 }
@@ -120,8 +120,8 @@ func (f *Form) changes() (changes []edit.Change, faults []fault) {
 	return changes, faults
 }
 
-// judge works out which fields apply and what is wrong, by the one validator.
-func (f *Form) judge() {
+// validate works out which fields apply and what is wrong, by the one validator.
+func (f *Form) validate() {
 	changes, faults := f.changes()
 	f.values, f.faults = edit.With(f.table.Values, changes...), faults
 	name := f.shortName()
@@ -131,7 +131,7 @@ func (f *Form) judge() {
 	}
 	_, problems := schema.DecodeHarness(name, f.values, f.table.Context)
 	for _, p := range problems {
-		f.faults = append(f.faults, fault{f.blame(p), p.Message})
+		f.faults = append(f.faults, fault{f.fieldOf(p), p.Message})
 	}
 
 	draft := schema.Draft(f.values, f.table.Context)
@@ -153,7 +153,7 @@ func (f *Form) applies(field *field, draft *schema.Harness) bool {
 		(len(field.path) == 1 || field.key.Required || f.values[k.Name] != nil)
 }
 
-func (f *Form) blame(p schema.Problem) *field {
+func (f *Form) fieldOf(p schema.Problem) *field {
 	key := p.Key[min(len(p.Key), 2):]
 	for _, field := range f.fields {
 		if n := min(len(key), len(field.path)); n > 0 && slices.Equal(key[:n], field.path[:n]) {
@@ -183,7 +183,7 @@ func (f *Form) setFocus(field *field) {
 	f.widgetWidth = 0
 	// A widget's commands are dropped, here and in Update: a blinking cursor would never let the screen idle.
 	_ = f.widget.Focus()
-	f.judge()
+	f.validate()
 }
 
 // Update takes keys, pastes, and the answer of an outside editor.
@@ -216,7 +216,7 @@ func (f *Form) Update(msg tea.Msg) (tea.Cmd, *Closed) {
 		}
 	}
 	f.widget.Update(msg)
-	f.judge()
+	f.validate()
 	return nil, nil
 }
 
@@ -256,7 +256,7 @@ func (f *Form) save() *Closed {
 			f.table = old
 			f.refusal = fmt.Sprintf("Not saved: the file has changed meanwhile, and now %v", err)
 		}
-		f.judge()
+		f.validate()
 	default:
 		f.refusal = "Not saved: " + err.Error()
 	}

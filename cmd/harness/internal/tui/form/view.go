@@ -49,8 +49,8 @@ func (f *Form) masker() *output.Masker {
 	return output.NewMasker(output.SecretsOf(env))
 }
 
-// pressing leaves out what is merely not filled in yet.
-func (f *Form) pressing() []fault {
+// visibleFaults leaves out what is merely not filled in yet.
+func (f *Form) visibleFaults() []fault {
 	return slices.DeleteFunc(slices.Clone(f.faults), func(x fault) bool {
 		return !f.tried && f.name == "" && (x.field == nil || x.field.typed == "")
 	})
@@ -65,7 +65,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 		// The widget scrolls to its cursor only as it updates.
 		f.widget.Update(nil)
 	}
-	masker, faults := f.masker(), f.pressing()
+	masker, faults := f.masker(), f.visibleFaults()
 	var lines []string
 	var first, end int
 	group := ""
@@ -89,7 +89,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 		}
 		label = draw.Fit(label, labelWidth)
 		if field != f.focus {
-			lines = append(lines, label+f.resting(field, masker))
+			lines = append(lines, label+f.unfocusedValue(field, masker))
 			continue
 		}
 		label = draw.Bar(ansi.Truncate(label, labelWidth-1, ""), labelWidth-1) + " "
@@ -113,7 +113,7 @@ func (f *Form) fieldsBox(width, height int) []string {
 	return b.Render(width, height)
 }
 
-func (f *Form) resting(field *field, masker *output.Masker) string {
+func (f *Form) unfocusedValue(field *field, masker *output.Masker) string {
 	if field.typed == "" {
 		return text.Dim.Of(cmp.Or(parenthesised(f.fallback(field)), "·")).String()
 	}
@@ -133,7 +133,7 @@ func (f *Form) about(width int) draw.Box {
 		}
 	}
 	wrong := f.refusal
-	if faults := f.pressing(); len(faults) > 0 {
+	if faults := f.visibleFaults(); len(faults) > 0 {
 		own := max(slices.IndexFunc(faults, func(x fault) bool { return x.field == f.focus }), 0)
 		wrong = strings.TrimSpace(wrong + " " + faults[own].message)
 	}
