@@ -14,7 +14,7 @@ import (
 
 const namePattern = `^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`
 
-// CheckName judges the name of a table or a project.
+// CheckName validates the name of a table or a project.
 func CheckName(name string) error {
 	if name == "" || len(name) > 64 || !spelledWith(name[:1], "") || !spelledWith(name, "_.-") {
 		return fmt.Errorf("%.80q is not a valid name; use up to 64 letters, digits, _ . and -, starting with a letter or digit", name)

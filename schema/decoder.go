@@ -43,7 +43,7 @@ type decoder struct {
 	problems  []Problem
 }
 
-// problem words a fault of the table at path, and places it at key below it.
+// problem returns a Problem of the table at path, located at key.
 func problem(path []string, key []string, cause string) Problem {
 	subject := path[0]
 	if len(path) > 1 {
@@ -98,8 +98,7 @@ var defaults = sync.OnceValue(func() map[Section]reflect.Value {
 	return all
 })
 
-// fill decodes the table into target, a pointer to the section's struct,
-// judging each key by itself.
+// fill decodes the table into target, a pointer to the section's struct, and validates each key by itself.
 func (d *decoder) fill(name Section, target any) {
 	s := sections()[name]
 	fields := reflect.ValueOf(target).Elem()

@@ -36,7 +36,7 @@ func JSONSchemaFor(origins ...Origin) *JSONSchema {
 		Dialect: "http://json-schema.org/draft-07/schema#", Title: "Harness configuration",
 		Type: "object", Properties: map[string]*JSONSchema{}, Others: false,
 	}
-	for _, o := range slices.Backward(origins) { // the first origin has the last word
+	for _, o := range slices.Backward(origins) { // backwards, so that the first origin wins
 		for _, s := range o.Sections() {
 			table := tableSchema(s, o)
 			if s.Named() && o != Manifest {

@@ -28,7 +28,7 @@ const (
 // Named reports whether the section holds many tables, as in [harness.NAME].
 func (s Section) Named() bool { return sections()[s].named }
 
-// Origin is the front door through which a definition arrives.
+// Origin says where a definition comes from.
 type Origin uint8
 
 // The origins. Project covers a project's file and its wire form.
@@ -84,7 +84,7 @@ const (
 	TypeHealth   Type = "probe"  // a table with the keys of SectionHealth
 )
 
-// reach says how far from the operator's own files a key may stand.
+// reach says which origins may set a key.
 type reach uint8
 
 const (
@@ -129,7 +129,7 @@ type Key struct {
 	reach  reach
 	traits trait
 	needs  []*need
-	// check judges a string, each item of a list, or each name in a table.
+	// check validates a string, each item of a list, or each name in a table.
 	check func(string) error
 }
 

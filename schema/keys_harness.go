@@ -8,8 +8,8 @@ import (
 
 // need is a condition without which a key would do nothing.
 type need struct {
-	// reads lists the keys that decide it. While one of them is itself wrong the
-	// need is not judged, so that one slip gives one error.
+	// reads lists the keys that decide it. While one of them is invalid the need is not checked, so that
+	// one mistake gives one error.
 	reads []string
 	met   func(*Harness) bool
 	// why follows the key's name in the error.

@@ -93,13 +93,13 @@ const (
 	maxGuesses = 20
 )
 
-// guess turns the advice of the first few missing tables into a likely name.
+// guess suggests a likely name for each of the first few missing tables.
 func (c Declared) guess(errs []Conflict) {
 	for i, left := 0, maxGuesses; i < len(errs) && left > 0; i++ {
 		if cause, ok := strings.CutSuffix(errs[i].Message, declareIt); ok {
 			to := errs[i].Others[0]
 			errs[i].Message = cause + Suggest(to.Name, c.names(to.Section), declareIt)
-			left = left - 1
+			left--
 		}
 	}
 }

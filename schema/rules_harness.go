@@ -8,8 +8,8 @@ import (
 	"harness/schema/envfile"
 )
 
-// DecodeHarness is the one validator of every front door. It takes values as
-// TOML or JSON decodes them, and returns the harness or all that is wrong with it.
+// DecodeHarness validates a harness of any origin. It takes values as TOML or JSON decodes them, and
+// returns the harness or all that is wrong with it.
 func DecodeHarness(name string, t Table, ctx Context) (*Harness, []Problem) {
 	d := &decoder{ctx: &ctx, path: []string{string(SectionHarness), name}, table: t}
 	d.checkName()

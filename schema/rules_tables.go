@@ -11,7 +11,7 @@ import (
 
 const maxBody = 25 << 20
 
-// only refuses those of the keys that the table sets, unless ok.
+// only reports an error for each of the keys that the table sets, unless ok.
 func (d *decoder) only(ok bool, why string, keys ...string) {
 	for _, key := range keys {
 		if !ok && d.set(key) {
@@ -42,7 +42,7 @@ func (d *decoder) webhook() *Webhook {
 	return w
 }
 
-// warnings tells of the trusted actors that no login can ever match.
+// warnings lists the trusted actors that no login can ever match.
 func (w *Webhook) warnings() (found []Problem) {
 	for _, login := range w.TrustedActors {
 		if !event.ValidActor(login) {

@@ -75,7 +75,7 @@ func (d *decoder) checkPrompt(h *Harness) {
 	if len(given) > 1 {
 		d.fail(given[len(given)-1], "%s are mutually exclusive; keep one", strings.Join(given, " and "))
 	}
-	// An untrusted_inline that was refused has had its error.
+	// If untrusted_inline is invalid, that error is enough: do not also report the placeholders that need it.
 	place := choose(d.valid("untrusted_inline"), h.PromptPlace(), template.InOptedInPrompt)
 	for _, key := range given {
 		switch key {

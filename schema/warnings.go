@@ -15,7 +15,7 @@ func (h *Harness) warning(key, format string, args ...any) Conflict {
 	return conflict(h.ref(), key, nil, format, args...)
 }
 
-// warnings tells of what is allowed but deserves a look, within one table.
+// warnings lists what is allowed but probably a mistake, within one table.
 func (h *Harness) warnings() (found []Problem) {
 	if h.UntrustedInline {
 		found = append(found, h.warning("untrusted_inline", "untrusted_inline puts text that outsiders wrote into the prompt, and the fence does not stop prompt injection; prefer {{event.file}}").Problem)
@@ -34,7 +34,7 @@ func (h *Harness) warnings() (found []Problem) {
 	return found
 }
 
-// sourceWarnings judges a harness against the sources that it binds.
+// sourceWarnings checks a harness against the sources that it binds.
 func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 	limited := h.Match["actor"] != nil || h.Match["sender"] != nil
 	for _, u := range h.required {

@@ -22,7 +22,7 @@ type Sink interface {
 	Deliver(ctx context.Context, e *event.Envelope, deliveryID string) (status.Delivery, error)
 }
 
-// Outcome is what became of an event that no decision was made on.
+// Outcome says why an event was refused before any filter saw it.
 type Outcome string
 
 // The outcomes that are counted beside the decisions.
@@ -37,7 +37,7 @@ const (
 // warnInterval is how long a warning is not repeated, so that strangers cannot fill the log.
 const warnInterval = time.Minute
 
-// Tally accounts for one source. It is safe for concurrent use.
+// Tally counts one source's events. It is safe for concurrent use.
 type Tally struct {
 	name string
 	log  logr.Logger
@@ -49,12 +49,12 @@ type Tally struct {
 	warned    map[Outcome]time.Time
 }
 
-// NewTally starts the account of a source such as "webhook.ci".
+// NewTally returns the tally of a source such as "webhook.ci".
 func NewTally(name string, log logr.Logger) *Tally {
 	return &Tally{name: name, log: log, events: map[string]int64{}, warned: map[Outcome]time.Time{}}
 }
 
-// Decided counts an event that was taken in, which also ends any earlier error.
+// Decided counts an accepted event, and clears the last error.
 func (t *Tally) Decided(d status.Decision, at time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -62,8 +62,7 @@ func (t *Tally) Decided(d status.Decision, at time.Time) {
 	t.lastEvent, t.lastError = at, ""
 }
 
-// Refused counts an event that was not taken in. The reason is shown and
-// logged, so it must hold nothing that the sender wrote.
+// Refused counts a refused event. The reason is shown and logged, so it must hold nothing that the sender wrote.
 func (t *Tally) Refused(o Outcome, why string) {
 	t.mu.Lock()
 	t.events[string(o)]++

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// attribute decides whose each new session is. The watches share one store, and
-// a verdict is final, so that a process's totals never shrink.
+// attribute decides which process owns each new session. The watches share one store. A decision is
+// final, so that a process's totals never shrink.
 func (o *Observer) attribute(peers []*watch) {
 	var open []*session
 	for _, w := range peers {
@@ -38,7 +38,7 @@ func (o *Observer) attribute(peers []*watch) {
 		}
 		for _, w := range peers {
 			if len(owners) == 1 && w == owners[0] {
-				// An owner that has yet to come across the session decides when it does.
+				// If the owner has not found the session yet, it is attributed when the owner does.
 				if mine := w.sessions[s.name]; mine != nil {
 					mine.ownership = own
 				}
@@ -80,14 +80,14 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 	if len(began) == 0 {
 		began = resumed
 	}
-	// A run that has ended cannot wait for another's stream.
+	// Wait for a stream that may still name the session, unless a candidate has ended and needs its totals now.
 	if pending && !slices.ContainsFunc(began, func(w *watch) bool { return w.final }) {
 		return nil, false
 	}
 	return began, len(began) > 0 || !resumable
 }
 
-// ownershipOf returns foreign for a session that the watch has not come across.
+// ownershipOf returns foreign for a session that the watch has not found.
 func (w *watch) ownershipOf(id string) ownership {
 	for _, s := range w.sessions {
 		if s.id == id {

@@ -21,7 +21,7 @@ var _ = register(Adapter{
 		return slices.Concat([]string{"-p", "--output-format", "stream-json", "--verbose"}, modelFlag(h),
 			when(h.MaxTurns > 0, "--max-turns", strconv.Itoa(h.MaxTurns)),
 			when(h.AutoAccept, "--dangerously-skip-permissions"),
-			// Its cost is told only at the end, so claude must mind the cap itself.
+			// claude reports its cost only at the end, so it must enforce the cap itself.
 			when(h.MaxCostUSD > 0 && claudePrices(h.Model), "--max-budget-usd", strconv.FormatFloat(h.MaxCostUSD, 'f', -1, 64)))
 	},
 	root: func(p place) string { return filepath.Join(p.dir("CLAUDE_CONFIG_DIR", ".claude"), "projects") },
@@ -42,7 +42,7 @@ func claudePrices(model string) bool {
 	return model == "" || mentions(model, "claude", "default", "opus", "sonnet", "haiku")
 }
 
-// claudeHolds knows how claude names a project's directory. A long name is cut and gets a hash.
+// claudeHolds reports whether dir is claude's directory for the subject's workdir. A long name is cut and gets a hash.
 func claudeHolds(s *Subject, dir string) bool {
 	const longest = 200
 	var slug []byte

@@ -106,7 +106,7 @@ func codexTokens(u gjson.Result) Tokens {
 	return t
 }
 
-// codexStream has the retries, of which the transcript says nothing.
+// codexStream reads the stream, which has the retries that the transcript lacks.
 func codexStream(r gjson.Result, t *tally, at time.Time) string {
 	switch r.Get("type").Str {
 	case "thread.started":

@@ -71,7 +71,7 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 	// A commit becomes visible some time after its last write, with no event; so look once more.
 	if !written.Equal(d.written) {
 		d.written, d.retrying = written, true
-		// A CLI that is still setting its database up needs it to itself.
+		// Do not open a database that the CLI is still setting up: it needs exclusive access.
 		if !inUse && !final {
 			return
 		}
@@ -133,7 +133,7 @@ func (d *database) read(bool) {
 	d.db = nil
 }
 
-// query hands each row to scan. A row that fails costs only itself, and a locked database is tried again.
+// query passes each row to scan. A row that fails is skipped, and a locked database is read again later.
 func (d *database) query(query string, args []any, scan func(*sql.Rows) error) {
 	rows, err := d.db.Query(query, args...)
 	if err == nil {

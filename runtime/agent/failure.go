@@ -20,8 +20,8 @@ var (
 	spanPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\d.]+) ?(ms|[dhms])`) })
 )
 
-// failure makes sense of an error as a CLI wrote it down. status is the HTTP
-// status, or zero where the CLI keeps only the message.
+// failure classifies an error from a transcript. status is the HTTP status, or zero where the CLI
+// keeps only the message.
 func failure(at time.Time, status int64, message string) Failure {
 	message = strings.ToLower(message[:min(len(message), 4096)])
 	if status == 0 {

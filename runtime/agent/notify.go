@@ -12,12 +12,12 @@ func (o *Observer) follow(w *watch, dir string) {
 	if o.notifier == nil {
 		o.notifier, err = fsnotify.NewWatcher()
 	}
-	// Also when others follow it: the directory may have been made anew.
+	// Add it even if another watch follows it: the directory may have been deleted and made again.
 	if err == nil {
 		err = o.notifier.Add(dir)
 	}
 	if err != nil {
-		// The user's quota of watches is spent. Spend caps must still hold.
+		// The directory cannot be watched, so poll: the spending caps still need the totals.
 		w.changed, w.retrying = nil, true
 		if !o.warned {
 			o.log.Info("cannot watch transcripts, and will poll them", "level", "warn", "dir", dir, "error", err.Error())

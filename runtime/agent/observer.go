@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// debounce gathers a burst of writes into one look. It also lets a new controller
-	// name all its processes before any session is attributed.
+	// debounce gathers a burst of writes into one refresh. It also lets a new controller register all its
+	// processes before any session is attributed.
 	debounce = 100 * time.Millisecond
-	// retry paces the looks that no file event will ask for.
+	// retry is the interval of polling, where no file event will come.
 	retry = time.Second
-	// maxJustEnded is how many ended sessions are kept from being taken for the next run's.
+	// maxJustEnded is how many ended sessions are remembered, so that none is credited to the next run.
 	maxJustEnded = 64
 )
 
@@ -167,7 +167,7 @@ func (o *Observer) run() {
 	}
 }
 
-// schedule asks for a look at w, within d.
+// schedule asks for a refresh of w within d.
 func (o *Observer) schedule(w *watch, d time.Duration) {
 	at := time.Now().Add(d)
 	if planned, ok := o.due[w]; !ok || at.Before(planned) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// omp is a fork of pi, and has kept its transcripts.
+// omp is a fork of pi, with the same transcript format.
 var _ = register(Adapter{
 	Kind: "omp", Executable: "omp", Cost: CostLive,
 	flags: piFlags,
@@ -27,7 +27,7 @@ var _ = register(Adapter{
 	},
 })
 
-// ompWorkdir follows omp out of home, which is a resident's default workdir.
+// ompWorkdir returns the directory that omp moves to when it starts in home, a resident's default workdir.
 func ompWorkdir(p place) string {
 	if dir := p.flag("--cwd"); dir != "" || p.workdir != resolve(p.home()) || slices.Contains(p.args, "--allow-home") {
 		return dir

@@ -25,7 +25,7 @@ var _ = register(Adapter{
 	database: &databaseFormat{
 		unit: time.Millisecond, hasDirs: true,
 		sessions: `SELECT id, coalesce(parent_id, ''), directory, time_created, time_updated FROM session WHERE time_updated >= ?1`,
-		// Of a part, which can hold a whole file, only these fields leave the database.
+		// A part can hold a whole file, so only these fields of it are selected.
 		rows: `SELECT id, time_created, time_updated, data FROM message WHERE session_id = ?1 AND time_updated >= ?2
 			UNION ALL SELECT id, time_created, time_updated,
 				CASE WHEN json_valid(data) THEN json_object('part', data ->> 'type', 'error', data ->> '$.state.error') END

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// key stands for an id, so that a tally keeps no part of the line that held it.
+// key is the hash of an id, so that a tally keeps no reference to the line that held it.
 type key uint64
 
 var seed = maphash.MakeSeed()
@@ -30,8 +30,8 @@ type bill struct {
 	running bool
 }
 
-// tally collects what happened from a moment on. Everything is noted by its id,
-// so that reading a record twice counts it once.
+// tally counts what has happened since a given time. Each thing is stored by its id, so that reading a
+// record twice counts it once.
 type tally struct {
 	since time.Time
 	// zone is the one in which the CLI tells the time.
@@ -68,7 +68,7 @@ func (t *tally) answered(id string, at time.Time, c call) {
 	t.reached(at)
 }
 
-// reached notes that the model was answering at some time.
+// reached records that the model answered at that time.
 func (t *tally) reached(at time.Time) {
 	t.lastSuccess = later(t.lastSuccess, at)
 	if t.failing != nil && !at.Before(t.failing.At) {
@@ -84,7 +84,7 @@ func (t *tally) failed(id string, f Failure) {
 	if f.At.Before(t.lastSuccess) || t.failing != nil && f.At.Before(t.failing.At) {
 		return
 	}
-	// The attempt with which a CLI gives up often says less than those before it.
+	// A CLI's last attempt often lacks the reset time that earlier ones gave, so keep that.
 	if f.ResetAt.IsZero() && t.failing != nil && t.failing.ResetAt.After(f.At) {
 		f.ResetAt = t.failing.ResetAt
 	}
@@ -152,8 +152,8 @@ func (t *tally) totals() Totals {
 	return out
 }
 
-// combine joins two accounts of one process. Either may lag or be missing, and
-// each knows things that the other does not.
+// combine merges the transcript's and the stream's tallies of one process. Either may lag or be
+// missing, and each has figures that the other lacks.
 func combine(transcript, stream *tally) Totals {
 	out, s := transcript.totals(), stream.totals()
 	out.Calls = max(out.Calls, s.Calls)

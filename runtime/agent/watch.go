@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// ownership says whether a session is the watched process's.
+// ownership says whether a session belongs to the watched process.
 type ownership int
 
 const (
@@ -54,9 +54,9 @@ type watch struct {
 	sessions map[string]*session
 	// dirs are the directories whose changes are reported.
 	dirs map[string]struct{}
-	// changed holds paths to look at again; nil asks for a full look.
+	// changed holds the paths to read again; nil means all of them.
 	changed map[string]struct{}
-	// final is set for the last look, once the process has ended.
+	// final is set for the last refresh, once the process has ended.
 	final bool
 
 	stream *tail

@@ -61,7 +61,7 @@ type file struct {
 	lost int64
 }
 
-// create makes the file exist. A failure is met again, and reported, by the first write.
+// create creates the file. It ignores a failure, which the first write reports.
 func (f *file) create() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -216,8 +216,8 @@ func (f *file) rotate(int64) error {
 	return f.open()
 }
 
-// cut keeps the first half of the limit, a marker and the end. The marker of an
-// earlier cut stands where this one's will, and carries the count on.
+// cut shortens the file to the first half of the limit, a marker and the end. The new marker replaces
+// that of an earlier cut, and includes its count.
 func (f *file) cut(limit int64) error {
 	head := nextLine(f.f, limit/2, min(longLine, limit/8))
 	keep := min(limit/4, maxKeptEnd)

@@ -313,7 +313,7 @@ func (w *Lines) recycle() {
 	}
 }
 
-// Note writes a line of the daemon's own.
+// Note writes a message from the daemon as a line of the logs.
 func (w *Lines) Note(text string) {
 	line := []byte(notePrefix + w.Masker().String(Printable(text)) + "\n")
 	for _, f := range w.files {

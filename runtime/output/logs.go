@@ -76,7 +76,8 @@ func (l *Logs) SetSecrets(secrets []string) {
 	}
 }
 
-// Err returns the last failure to write, until a write to that file, or to any once it is closed, succeeds.
+// Err returns the last write error. A later write to the same file clears it, or a write to any file
+// once that one is closed.
 func (l *Logs) Err() error {
 	if f := l.failure.Load(); f != nil {
 		return f.err
@@ -97,7 +98,7 @@ func (l *Logs) succeeded(path string) {
 	}
 }
 
-// Note writes one line of the daemon's own to a process's logs.
+// Note writes a message from the daemon as a line of a process's logs.
 func (l *Logs) Note(c Config, text string) {
 	w := l.OpenLines(c, LinesState{})
 	w.Note(text)

@@ -173,7 +173,7 @@ func (m *Masker) safeLen(line []byte, f found) int {
 				continue
 			}
 			for i := max(0, len(line)-len(n.text)+1); i < end; i++ {
-				// A letter or two at the end of a longer word is chance, and tells nothing.
+				// One or two matching letters at the end of a longer word are a coincidence, and are not held back.
 				if rest := line[i:]; n.text[:len(rest)] == string(rest) && (len(rest) > keyLen || wordStart(line, i)) {
 					end = i
 				}

@@ -42,7 +42,7 @@ func (n *needle) starts(b []byte) bool {
 		return false
 	}
 	if n.shape == urlPassword {
-		// URLs are common and passwords in them are not, so this one is settled early.
+		// URLs are common and passwords in them are not, so rule this one out early.
 		s, read := password(b, len(n.text))
 		return s.from < s.to || read == len(b)
 	}
@@ -89,7 +89,7 @@ func shapes() []needle {
 	return all
 }
 
-// match notes the credential, if any, that n announces at b[at:], and returns how far it read.
+// match records the credential, if any, that n announces at b[at:], and returns how far it read.
 func (f *found) match(n needle, b []byte, at int) (read int) {
 	after := at + len(n.text)
 	var s span

@@ -142,7 +142,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 		if looked {
 			return 0, io.EOF
 		}
-		// The file in hand is read once more after this: it may have grown just before it was rotated.
+		// The current file is read once more after this: it may have grown just before it was rotated.
 		if err := r.addNewer(); err != nil {
 			return 0, err
 		}
@@ -150,7 +150,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
-// addNewer queues the files that have followed the one in hand.
+// addNewer queues the files that are newer than the current one.
 func (r *Reader) addNewer() error {
 	if len(r.parts) > 0 {
 		ours, _ := r.parts[0].Stat()
@@ -236,7 +236,7 @@ func (c *LineCutter) Write(p []byte) (int, error) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
 		keep := min(len(piece), c.Max-len(c.line))
 		c.line = append(c.line, piece[:keep]...)
-		c.cut = c.cut + int64(len(piece)-keep)
+		c.cut += int64(len(piece)-keep)
 		if ended {
 			if err := c.end(); err != nil {
 				return 0, err

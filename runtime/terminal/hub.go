@@ -48,7 +48,7 @@ type Hub struct {
 	tail  []byte
 	modes modes
 	size  size
-	// oldRows is the height before the resize at resized, until the process shows that it knows.
+	// oldRows is the height before the last resize, until the process has adapted to that.
 	oldRows int
 	resized time.Time
 
@@ -56,7 +56,7 @@ type Hub struct {
 	screen  *screen
 	journal *journal
 	plain   int
-	// lost is set when a crash took the screen, until the process has been asked to draw it again.
+	// lost is set when a crash lost the screen's contents, until the process has been asked to draw them again.
 	lost bool
 
 	viewers []*viewer
@@ -74,7 +74,7 @@ func Open(logs *output.Logs, p Process) *Hub {
 	if crashed {
 		state.Lines.Cut, state.Stream.Cut = true, true
 	}
-	// The stream comes first: a reader who finds the run log may trust that there is none.
+	// Create the stream file first, so that a reader who finds a run log alone knows that the run has no stream.
 	if p.Master == nil {
 		h.stream = logs.OpenStream(p.Output, state.Stream)
 	}
@@ -165,7 +165,7 @@ func (h *Hub) interpret(p []byte) {
 	buffers.Put(buf)
 }
 
-// ensureScreen makes sure of an emulator, which takes the log over from the lines that it starts with.
+// ensureScreen starts an emulator if there is none. From then on its journal writes the log.
 func (h *Hub) ensureScreen() {
 	if h.screen == nil {
 		h.screen = h.replay(h.currentSize(), "")

@@ -11,8 +11,8 @@ import (
 
 const (
 	tickInterval = 250 * time.Millisecond
-	// A row that changes restlessAfter times, each within calmTicks of the last, is a clock or a
-	// spinner: its text is logged only if it then stands for calmTicks.
+	// A row that changes animatedAfter times, each within stableTicks of the last, is a clock or a
+	// spinner: its text is logged only if it then stands for stableTicks.
 	animatedAfter = 2
 	stableTicks   = 8
 	// A line that is back within forgetTicks was only repainted.
@@ -20,7 +20,7 @@ const (
 	maxCarry    = 64 << 10
 )
 
-// journal turns a screen into log lines: each line once, when it has settled, scrolls away or is cleared.
+// journal turns a screen into log lines. It logs each line once: when it stops changing, scrolls away or is cleared.
 type journal struct {
 	screen *screen
 	lines  *output.Lines
@@ -31,7 +31,7 @@ type journal struct {
 	carry string
 }
 
-// lineState is what is known of one text.
+// lineState tracks one line of text on the screen.
 type lineState struct {
 	// logged is how many copies of it on the screen the logs have.
 	logged      int
@@ -117,7 +117,7 @@ func (j *journal) reaches(from, to int) bool {
 }
 
 func (j *journal) scrolled(row uv.Line) {
-	clear(j.rows) // every row changes, and none is a spinner for that
+	clear(j.rows) // scrolling changes every row, which must not count as animation
 	j.carry += rowText(row)
 	if wraps(row) && len(j.carry) < maxCarry {
 		return
@@ -152,7 +152,7 @@ func (j *journal) record(ready func(s *lineState, animated bool) bool) (waiting 
 		}
 	}
 	for i, c := range fresh {
-		// A row that was streamed in has been restless, and still belongs before the rows below it.
+		// A row that was written gradually counts as animated, but must be logged before the rows below it.
 		if s := j.known[c.text]; c.ready || i < lastReady && j.tick > s.first {
 			s.logged++
 			j.log(c.text)
@@ -179,7 +179,8 @@ func (j *journal) animated(line screenLine) bool {
 	return h.changes >= animatedAfter
 }
 
-// onTick is called each tick while there is output, and for as long as it returns true.
+// onTick logs the lines that have stopped changing. It is called each tick while there is output, and
+// for as long as it returns true.
 func (j *journal) onTick() bool {
 	j.tick++
 	waiting := j.record(func(s *lineState, animated bool) bool {

@@ -211,7 +211,7 @@ func setMode(dst []byte, format string, mode int, on bool) []byte {
 	return append(dst, 'l')
 }
 
-// appendSwitch appends what takes a terminal to the main or the alternate screen, and notes it in m.
+// appendSwitch appends the sequence that switches to the main or the alternate screen, and updates m.
 func (m *modes) appendSwitch(dst []byte, alt bool) []byte {
 	if m.Alt == alt {
 		return dst

@@ -56,7 +56,7 @@ func (h *Hub) Park() []byte {
 	return data
 }
 
-// unpark reports false for a state that cannot be read, which is as good as a crash.
+// unpark reports false for a state that cannot be read, which is handled like a crash.
 func unpark(data []byte) (state parked, ok bool) {
 	if len(data) == 0 {
 		return parked{}, true

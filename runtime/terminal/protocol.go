@@ -56,7 +56,7 @@ func readFrame(r io.Reader, buf []byte) (kind byte, payload []byte, err error) {
 }
 
 func (s size) encode() []byte {
-	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, uint16(s.Cols)), uint16(s.Rows)) // a terminal's own
+	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, uint16(s.Cols)), uint16(s.Rows)) // a terminal's size fits 16 bits
 }
 
 func decodeSize(p []byte) size {

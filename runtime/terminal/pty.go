@@ -35,7 +35,7 @@ func (s size) bounded() size {
 }
 
 func (h *Hub) control(do func(fd int)) {
-	// A master that is closed has no process left to care.
+	// If the master is closed, the process has gone and there is nothing to do.
 	if conn, err := h.master.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) { do(int(fd)) })
 	}
@@ -135,7 +135,7 @@ func (h *Hub) send(p []byte, limit int) bool {
 // writeNow writes what a non-blocking descriptor takes without waiting, and returns the rest.
 // Between a key and its echo, waking another goroutine to write would cost more than the write.
 func writeNow(to syscall.Conn, p []byte) (rest []byte) {
-	// Whoever writes the rest meets any error again.
+	// An error is ignored here, since the write of the rest gets it again.
 	if conn, err := to.SyscallConn(); err == nil {
 		_ = conn.Control(func(fd uintptr) {
 			if n, _ := unix.Write(int(fd), p); n > 0 {

@@ -25,7 +25,7 @@ const (
 	stallTimeout = 30 * time.Second
 	// Output up to maxEcho goes to an idle viewer at once.
 	maxEcho = 4 << 10
-	// framePause spaces the screens of a viewer that cannot take the output as it comes.
+	// framePause is the time between screens, for a viewer that gets screens in the place of output.
 	framePause  = 30 * time.Millisecond
 	noticePause = 2 * time.Second
 
@@ -47,10 +47,10 @@ type viewer struct {
 	// refusal says why it cannot type, if it cannot.
 	refusal string
 
-	// unsent is the end of a frame that goes before queue, and writing is set while Serve has output in hand.
+	// unsent is the rest of a frame that was partly written, and goes before queue. writing is set while Serve writes.
 	unsent, queue []byte
 	writing       bool
-	// stale is set when it needs the whole screen after its queue, and modes are then its terminal's.
+	// stale is set when it needs the whole screen after its queue. modes then holds its terminal's modes.
 	stale bool
 	modes modes
 	// painted is set while it gets screens in the place of output.
@@ -73,7 +73,7 @@ func (v *viewer) signal() {
 // drop ends the session from our side.
 func (v *viewer) drop() {
 	v.gone = true
-	_ = v.conn.Close() // nothing more is to be said on it
+	_ = v.conn.Close() // the session is over either way
 	v.signal()
 }
 
@@ -209,7 +209,8 @@ func (h *Hub) notify(v *viewer, notice string) {
 	}
 }
 
-// forward never waits. Addressed output is right only on a terminal of the PTY's size; any other is painted.
+// forward passes output to a viewer without blocking. Full-screen output is right only on a terminal
+// of the PTY's size, so a viewer of another size gets painted screens instead.
 func (h *Hub) forward(v *viewer, p []byte) {
 	if v.stale {
 		return
@@ -250,7 +251,7 @@ type batch struct {
 	painted, ended bool
 }
 
-// take reports false once the viewer has gone.
+// take returns what the viewer is to be sent next, or false once it has gone.
 func (h *Hub) take(v *viewer) (batch, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

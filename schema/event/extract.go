@@ -65,7 +65,7 @@ func gitlabLayout(kind string) layout {
 	if kind == "merge_request" {
 		at.change = paths{"object_attributes"}
 	}
-	// These two are about something else, and a pipeline's own iid would name the wrong merge request.
+	// A note or a pipeline refers to a merge request or issue, and a pipeline's own iid is not that one's number.
 	if kind == "note" || kind == "pipeline" {
 		at.number = paths{"merge_request.iid", "issue.iid"}
 		at.title = paths{"merge_request.title", "issue.title"}

@@ -21,7 +21,7 @@ const byteOrderMark = "\xef\xbb\xbf"
 type payload struct {
 	raw    string
 	isJSON bool
-	// quoted says that raw is text as an event file holds it, which nothing needs unquoted.
+	// quoted says that raw is still a JSON string, as read from an event file. It is only ever written out again.
 	quoted bool
 	// members holds the top level of a small JSON object, so that a look-up scans only its own part.
 	members map[string]gjson.Result

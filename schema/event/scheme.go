@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Scheme is how a webhook proves its sender.
+// Scheme is how a webhook authenticates its sender.
 type Scheme string
 
 // The values of a webhook's verify key.

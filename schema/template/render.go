@@ -24,7 +24,7 @@ func (e *UnresolvedError) Error() string {
 }
 func (e *UnresolvedError) Unwrap() error { return ErrUnresolved }
 
-// Fenced tells, without the content, of an untrusted field that was rendered.
+// Fenced describes an untrusted field that was rendered, without its content.
 type Fenced struct {
 	Path  string `json:"path"`
 	Bytes int    `json:"bytes"`

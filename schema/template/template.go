@@ -56,7 +56,7 @@ type Template struct {
 
 const (
 	literalOpen = "literal_open"
-	// maxErrors keeps the refusal of a file that is no template quick and short.
+	// maxErrors bounds the errors of one template, for a file that is not meant to be one.
 	maxErrors = 20
 )
 

@@ -46,7 +46,7 @@ type era struct {
 func eraAt(t time.Time) era {
 	var e era
 	e.start, e.end = t.ZoneBounds()
-	// Where rules stand in for listed transitions, Go ends each year after 365 days.
+	// For years that a zone's rules cover, and not its list of transitions, Go ends each period after 365 days.
 	if !e.end.IsZero() && !e.end.After(t) {
 		e.end = t.Truncate(day).Add(day)
 	}
@@ -71,7 +71,7 @@ func (e era) instant(wall time.Time) time.Time { return wall.Add(-e.offset) }
 
 func (e era) reaches(t time.Time) bool { return e.end.IsZero() || t.Before(e.end) }
 
-// transitionEnd is when the readings that the jump skipped or repeated are over.
+// transitionEnd is the end of the clock readings that the jump skipped or repeated.
 func (e era) transitionEnd() time.Time { return e.start.Add(e.jump.Abs()) }
 
 func later(a, b time.Time) time.Time {

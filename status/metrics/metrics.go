@@ -15,7 +15,7 @@ import (
 
 const (
 	prefix = "harness_"
-	// other labels every harness past the cap.
+	// other is the label of every harness past the cap.
 	other = "__other__"
 )
 

@@ -27,7 +27,7 @@ const (
 
 // session is what it takes to resume a stream. The zero value is no session.
 type session struct {
-	// Epoch is ours. It tells sessions apart where the server gives them no id.
+	// Epoch is a random id of our own. It tells sessions apart when the server gives them no id.
 	Epoch    string `json:"epoch,omitempty"`
 	ID       string `json:"id,omitempty"`
 	Protocol string `json:"protocol,omitempty"`
@@ -213,7 +213,7 @@ func (c *client) answer(ctx context.Context, req *jsonrpc.Request) error {
 	return c.post(ctx, reply)
 }
 
-// end gives the session up, telling the server if it is there to be told.
+// end forgets the session, and tells the server if it can be reached.
 func (c *client) end(ctx context.Context) {
 	if c.ID != "" {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// A longer outage than this is caught up on.
+	// After an outage longer than this, the catch_up harnesses fire.
 	longOutage = time.Minute
 	// A stream that lasted this long resets the back-off.
 	stableAfter = 10 * time.Second
-	// maxResumeFailures is how often a server may balk at resuming a session before a new one is tried.
+	// maxResumeFailures is how often resuming a session may fail before a new one is started.
 	maxResumeFailures = 3
 
 	cursorVersion = 1
@@ -48,10 +48,10 @@ type link struct {
 	problem string
 }
 
-// cursor is what outlives the controller.
+// cursor is the stored state from which the next controller resumes the stream.
 type cursor struct {
 	Version int `json:"version"`
-	// Server stands for the URL and headers, so that a session is not offered to another.
+	// Server is a digest of the URL and headers, so that a session is never offered to another server.
 	Server  string    `json:"server"`
 	Session session   `json:"session"`
 	Left    time.Time `json:"left,omitzero"`

@@ -16,7 +16,7 @@ import (
 	"harness/status"
 )
 
-// Sink takes a channel's events in, and remembers its place.
+// Sink accepts a channel's events, and stores its cursor.
 type Sink interface {
 	source.Sink
 	// CatchUp fires the source's catch_up harnesses, because events may have been missed.
@@ -46,7 +46,7 @@ type entry struct {
 	retired <-chan struct{}
 }
 
-// errRetired ends a link whose session nobody will resume.
+// errRetired ends the link of a channel that was changed or removed. Its session is not resumed.
 var errRetired = errors.New("the channel was changed or removed")
 
 // New returns a listener with no channels.

@@ -43,7 +43,7 @@ func (k *link) handle(ctx context.Context, f frame) error {
 	case req == nil || (f.name != "" && f.name != "message"):
 		unfit = errForeign
 	case req.IsCall():
-		// A server that misses an answer ends the stream itself, if it cares.
+		// A failed answer is not fatal: a server that needs it ends the stream itself.
 		if err := k.client.answer(ctx, req); err != nil && ctx.Err() == nil {
 			k.log.V(1).Info("cannot answer the server", "source", k.source, "reason", err.Error())
 		}
@@ -57,7 +57,8 @@ func (k *link) handle(ctx context.Context, f frame) error {
 		k.tally.Refused(source.Dropped, unfit.Error())
 		return nil
 	}
-	// The cursor is saved after the event, so a crash in between replays it. This id then tells.
+	// The cursor is saved after the event, so a crash in between replays the event. This id marks the
+	// replay as a duplicate.
 	id := ""
 	if f.id != "" {
 		id = digest(k.client.Epoch, f.id, string(f.data))

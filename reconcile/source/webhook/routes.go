@@ -46,7 +46,7 @@ type route struct {
 	tally  *source.Tally
 }
 
-// port is how the last attempt to listen went.
+// port is the result of the last attempt to listen.
 type port struct {
 	addr net.Addr
 	err  error
@@ -80,8 +80,8 @@ func (h *Handler) Apply(s *spec.Snapshot) {
 	h.routes.Store(next)
 }
 
-// Listening tells the handler where it is being served (nil: nowhere), and why
-// not at webhook_listen if that failed. Sources reports both.
+// Listening records the address that is being served, or nil, and any failure to bind webhook_listen.
+// Sources reports both.
 func (h *Handler) Listening(addr net.Addr, err error) { h.port.Store(&port{addr, err}) }
 
 var errNoPort = errors.New(`no port is open; set webhook_listen = "127.0.0.1:8787" under [server]`)

@@ -68,7 +68,7 @@ func (h *Handler) deliver(w http.ResponseWriter, r *http.Request, rt *route) {
 	delivery := status.Delivery{Decision: status.Ignored}
 	if rt.wants(e) {
 		if id != "" && id != e.EventID {
-			// An id that is not fit to record still tells a duplicate.
+			// The id is not safe to store, but its hash still detects a duplicate.
 			sum := sha256.Sum256([]byte(id))
 			id = hex.EncodeToString(sum[:])
 		}
@@ -133,8 +133,8 @@ func (rt *route) wants(e *event.Envelope) bool {
 	})
 }
 
-// safeHeaders returns the headers that may go into an event file: all but those
-// that prove the sender, or a proxy on the way, to us.
+// safeHeaders returns the headers that may go into an event file: all but those that may hold a
+// credential of the sender or of a proxy.
 func (rt *route) safeHeaders(header http.Header) map[string]string {
 	kept := make(map[string]string, len(header))
 	for name, values := range header {
@@ -158,7 +158,7 @@ func namesCredential(header string) bool {
 	})
 }
 
-// refuse tells the operator why, and the sender only what it needs to know.
+// refuse records the reason for the operator, and answers the sender without the details.
 func (rt *route) refuse(w http.ResponseWriter, outcome source.Outcome, why error) {
 	rt.tally.Refused(outcome, why.Error())
 	code, message := http.StatusServiceUnavailable, "the delivery could not be stored; send it again"

@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// maxConnections keeps strangers from using up the controller's descriptors.
+// maxConnections keeps unauthenticated clients from using up the controller's descriptors.
 const maxConnections = 1024
 
-// Tune sets the limits of a server that faces strangers.
+// Tune sets the limits of a server that is open to unauthenticated clients.
 func (h *Handler) Tune(s *http.Server) {
 	s.ReadHeaderTimeout = 10 * time.Second
 	// No forge waits longer than this for its answer.
@@ -47,7 +47,7 @@ type connections struct {
 	places map[net.Conn]*list.Element
 }
 
-// track notes a change of state, and returns a connection to close if there are too many.
+// track records a change of state, and returns a connection to close if there are too many.
 func (cs *connections) track(c net.Conn, state http.ConnState) (stale net.Conn) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -131,7 +132,7 @@ func TestUnwrapAgreesWithTheStandardLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		// The padding puts the escapes across the end of the first chunk.
 		padding := bytes.Repeat([]byte("x"), chunkSize-rapid.IntRange(0, 20).Draw(t, "gap"))
-		want := append(padding, rapid.SliceOf(rapid.Byte()).Draw(t, "payload")...)
+		want := slices.Concat(padding, rapid.SliceOf(rapid.Byte()).Draw(t, "payload"))
 		b := body{lease: newBudget(largeBudget).open(nil)}
 		if err := b.readLarge(strings.NewReader(url.Values{"payload": {string(want)}}.Encode()), 1<<20); err != nil {
 			t.Fatal(err)

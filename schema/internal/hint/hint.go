@@ -7,7 +7,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// Nearest returns the candidate that word is most likely a slip for, or "".
+// Nearest returns the candidate that word is most likely a typo of, or "".
 func Nearest(word string, candidates []string) string {
 	best, limit := "", min(3, len(word)/4+2)
 	if len(word) < 4 {

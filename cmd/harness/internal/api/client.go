@@ -37,7 +37,7 @@ func HasCode(err error, code Code) bool {
 	return ok && refusal.Code == code
 }
 
-// Transient reports whether err comes of a controller being replaced, so that asking again may succeed.
+// Transient reports whether err was caused by the controller being replaced, so that a retry may succeed.
 func Transient(err error) bool { return errors.Is(err, ErrHungUp) || HasCode(err, CodeUnavailable) }
 
 // Client calls the control API. It is safe for concurrent use.
@@ -54,7 +54,7 @@ func NewClient(socket string) *Client {
 	return c
 }
 
-// CheckSocket refuses a path that the system would only call an invalid argument.
+// CheckSocket explains a socket path that is too long, which the system reports only as "invalid argument".
 func CheckSocket(path string) error {
 	if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
 		return fmt.Errorf("%s is too long for a socket, whose path may have %d bytes; name another with --socket or HARNESS_SOCKET", path, limit)
@@ -66,7 +66,7 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", c.socket)
 }
 
-// send returns a reply that is a success. A body is JSON, or an io.Reader that is sent as it is.
+// send returns a successful response, or else an error. body is encoded as JSON, unless it is an io.Reader.
 func (c *Client) send(ctx context.Context, method, path string, body any, header http.Header) (*http.Response, error) {
 	content, raw := body.(io.Reader)
 	if !raw && body != nil {
@@ -98,7 +98,7 @@ func (c *Client) send(ctx context.Context, method, path string, body any, header
 	return nil, refusal
 }
 
-// explain names a failure of the connection.
+// explain turns a connection error into ErrNoDaemon, ErrHungUp or a message with advice.
 func (c *Client) explain(ctx context.Context, err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
@@ -119,7 +119,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, body any) ([
 	if method != http.MethodGet {
 		return c.exchangeOnce(ctx, method, path, body)
 	}
-	// The keeper holds the socket open, so a controller that cannot start would be waited for without end.
+	// The keeper holds the socket open even when no controller can start, so a query needs its own timeout.
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errSilent)
 	defer cancel()
 	for try := 0; ; try++ {
@@ -157,7 +157,7 @@ func (c *Client) do(ctx context.Context, method, path string, body any) error {
 	return err
 }
 
-// segment escapes dots too, lest ".." be taken for a step up.
+// segment escapes a name for a URL path. It escapes dots too, so that ".." does not name the parent.
 func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
 
 func harnessPath(name string) string { return "/v1/harnesses/" + segment(name) }

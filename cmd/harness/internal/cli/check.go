@@ -79,8 +79,8 @@ func readOverlay(as string, args []string) (*spec.Overlay, error) {
 	return &spec.Overlay{As: dest, Content: content}, err
 }
 
-// checkFile also says what it took the file for. One that is no part of this
-// user's config may be of another's, as when root deploys it.
+// checkFile checks one file, and says what kind of file it took it for. A file outside this user's
+// config may belong to another user's, as when root deploys it.
 func (a *app) checkFile(overlay *spec.Overlay) (v checkResult, what string) {
 	o, dir := a.places.SpecOptions(), filepath.Dir(overlay.As)
 	what = a.places.Short(overlay.As)
@@ -89,7 +89,7 @@ func (a *app) checkFile(overlay *spec.Overlay) (v checkResult, what string) {
 		switch {
 		case filepath.Base(dir) == spec.DefaultDropIns:
 			o.Global = filepath.Join(filepath.Dir(dir), spec.ProjectFile)
-			what = what + ", as a drop-in"
+			what += ", as a drop-in"
 		case spec.IsProject(overlay.As, overlay.Content):
 			p := spec.ReadProject(o, overlay.As, overlay.Content)
 			return checkResult{Harnesses: len(p.Harnesses), Errors: p.Errors, Warnings: p.Warnings}, what + ", as a project"

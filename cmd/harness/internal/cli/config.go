@@ -78,7 +78,7 @@ written gives its default, and fails if it has none.`,
 	}
 }
 
-// printValue gives a script the exact string, and a terminal none of its control codes.
+// printValue prints a string exactly on a pipe, and without control codes on a terminal.
 func (e *configEditor) printValue(value any) {
 	s, isString := value.(string)
 	switch {
@@ -221,7 +221,7 @@ func (e *configEditor) absFile() string {
 	return e.file
 }
 
-// open goes by the files and not by the daemon, which does not know a table that it has rejected.
+// open finds the table in the files, because the daemon does not know a table that it has rejected.
 func (e *configEditor) open(name string) (*edit.Table, error) {
 	o := e.places.SpecOptions()
 	if project := e.currentProject(); project != "" && e.file == "" && !strings.ContainsAny(name, "/[") {
@@ -285,8 +285,7 @@ func (e *configEditor) save(ctx context.Context, t *edit.Table, verb string, cha
 	}{header, saved.File, saved.Changed}, func() { e.out.Printf("[%s] %s in %s\n", header, verb, e.places.Short(saved.File)) })
 }
 
-// applySaved returns once a daemon that watches the file has the edit in force.
-// By itself it would take a removal for a half-written file, and wait.
+// applySaved returns once a daemon that watches the file has applied the edit.
 func applySaved(ctx context.Context, client *api.Client, saved edit.Saved) error {
 	if !saved.Watched {
 		return nil

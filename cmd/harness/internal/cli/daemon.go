@@ -98,7 +98,7 @@ func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
 	return a.show(d, func() {
 		a.out.Printf("The daemon is %v.\n", text.Good.Of("running"))
 		f := newFacts()
-		f.plain("Since", clockAndAge(d.StartedAt, time.Now()))
+		f.plain("Since", moment(d.StartedAt, time.Now()))
 		f.plain("Version", d.Version)
 		if d.Version != version.String() {
 			f.add("", text.Warn.Of("this binary is "+version.String()+"; `harness daemon restart` has it take over"))

@@ -38,7 +38,7 @@ This is also what harness runs when it is given no command.`,
 					return err
 				},
 				Attach: func(ctx context.Context, client *api.Client, name string, o api.AttachOptions) error {
-					// Its parting words would be left on the screen behind the dashboard.
+					// attach's closing message would stay on the screen behind the dashboard.
 					quiet := *a
 					quiet.client, quiet.errs = client, &text.Printer{W: io.Discard}
 					return quiet.attach(ctx, name, o)

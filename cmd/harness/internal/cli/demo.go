@@ -24,7 +24,7 @@ resident, a mistake that changes nothing, a schedule, a signed webhook and a res
 			if a.json {
 				return usagef("the demo is for reading, and has no JSON")
 			}
-			// However the tour is cut short, as by `| head`, its daemon is to be stopped.
+			// Catch the signals, so that the demo's daemon is stopped even after Ctrl-C or `| head`.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
 			return demo.Run(ctx, a.out, keep)

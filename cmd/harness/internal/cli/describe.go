@@ -72,8 +72,8 @@ func (f facts) add(label string, value text.Span) {
 
 func (f facts) plain(label, value string) { f.add(label, text.Plain.Of(value)) }
 
-// clockAndAge gives a time by the clock and by its distance.
-func clockAndAge(t, now time.Time) string {
+// moment formats t as a time of day and relative to now.
+func moment(t, now time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -88,15 +88,15 @@ func (a *app) overview(d *api.Description, now time.Time) *text.Table {
 	f.plain("Description", d.Description)
 	f.plain("Kind", string(d.Kind))
 	f.plain("File", a.places.Short(d.File))
-	f.plain("Since", clockAndAge(d.Since, now))
+	f.plain("Since", moment(d.Since, now))
 	f.add("PID", count(d.PID))
 	f.add("Restarts", count(d.Restarts))
 	f.add("Failures in a row", count(d.ConsecutiveFailures))
 	f.plain("Last exit", text.Beside(d.Name, lastExit(d.LastExit, now)))
-	f.plain("Last output", clockAndAge(d.LastOutput, now))
-	f.plain("Waiting until", clockAndAge(d.WaitingUntil, now))
+	f.plain("Last output", moment(d.LastOutput, now))
+	f.plain("Waiting until", moment(d.WaitingUntil, now))
 	if d.NextRun != nil {
-		f.plain("Next run", clockAndAge(*d.NextRun, now))
+		f.plain("Next run", moment(*d.NextRun, now))
 	}
 	f.add("Queued", count(d.Queued))
 	if d.Usage != nil {
@@ -157,7 +157,7 @@ func conditionTable(d *api.Description) *text.Table {
 func (a *app) definitionTable(d *api.Description) *text.Table {
 	const byDefault = "default"
 	if d.Kind == schema.Command && len(d.Definition) > 0 {
-		// What a command is handed and whether it is observed are worth saying even when the answer is no.
+		// Show these two keys even when they are not set.
 		for _, key := range []string{"prompt_delivery", "transcripts"} {
 			if d.Definition[key] == nil {
 				d.Definition[key], d.Origins[key] = nil, byDefault

@@ -54,8 +54,8 @@ func (a *app) detach(ctx context.Context) (api.Daemon, error) {
 	defer fail(nil)
 	go func() {
 		ended := child.Wait()
-		lastPrinted, _ := io.ReadAll(io.NewSectionReader(log, logged, 16<<10))
-		fail(fmt.Errorf("the daemon did not start: %s", lastWords(string(lastPrinted), ended)))
+		said, _ := io.ReadAll(io.NewSectionReader(log, logged, 16<<10))
+		fail(fmt.Errorf("the daemon did not start: %s", lastWords(string(said), ended)))
 	}()
 	defer time.AfterFunc(daemonPatience, func() {
 		fail(fmt.Errorf("the daemon (pid %d) does not answer yet; see %s", child.Process.Pid, log.Name()))

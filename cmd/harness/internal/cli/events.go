@@ -52,8 +52,8 @@ The feed has no history, and misses what happens during a daemon restart.
 	}
 }
 
-// worthPrinting is false for a change of status that would read as the one before did.
-// The comings and goings of a job are told by its runs.
+// worthPrinting is false for a status that would print the same line as the last one. A job's changes
+// of state are left out, since its runs are printed.
 func worthPrinting(c status.Change, lastPrinted map[string]string) bool {
 	if c.Kind == status.HarnessRemoved {
 		delete(lastPrinted, c.Harness)

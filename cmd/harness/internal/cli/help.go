@@ -39,7 +39,7 @@ func addInGroups(root *cobra.Command, built map[string]*cobra.Command) {
 	}
 }
 
-// helpCommand stands in for cobra's, which answers a word that it does not know with success.
+// helpCommand replaces cobra's, which exits 0 for an unknown command.
 func helpCommand(root *cobra.Command) *cobra.Command {
 	return &cobra.Command{
 		Use:     "help [COMMAND]",

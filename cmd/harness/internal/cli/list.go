@@ -71,7 +71,7 @@ func (a *app) fetchList(ctx context.Context) (listing, error) {
 	return listing{api.OrEmpty(harnesses), problems}, err
 }
 
-// fetchProblems costs a request only when the list's reply has counted some.
+// fetchProblems asks for the config errors, unless the reply to the list counted none.
 func (a *app) fetchProblems(ctx context.Context, counted int) ([]schema.Problem, error) {
 	if counted == 0 {
 		return nil, nil
@@ -147,7 +147,7 @@ func (a *app) configErrors(p *text.Printer, problems []schema.Problem) {
 	}
 }
 
-// watchList asks again when the change feed says so, and no more than ten times a second.
+// watchList prints the list again at each change, at most ten times a second.
 func (a *app) watchList(ctx context.Context) error {
 	stale, ended := make(chan struct{}, 1), make(chan error, 1)
 	mark := func() error {
@@ -177,7 +177,7 @@ func (a *app) watchList(ctx context.Context) error {
 		switch {
 		case redraws:
 			a.redraw(l)
-			tick = time.After(time.Second) // the ages move on
+			tick = time.After(time.Second) // to keep the ages current
 		case a.json:
 			if err := a.out.JSONLine(l.harnesses); err != nil {
 				return err
@@ -196,7 +196,7 @@ func (a *app) redraw(l listing) {
 	cols, rows, _ := term.GetSize(os.Stdout.Fd())
 	var page bytes.Buffer
 	p := &text.Printer{W: &page, Color: a.out.Color, Width: cols}
-	// First here, since the end of a long list is cut.
+	// The errors go first, because the end of a long list is cut off.
 	a.configErrors(p, l.problems)
 	if len(l.problems) > 0 {
 		p.Printf("\n")

@@ -127,7 +127,7 @@ func (v *logView) oneRun(ctx context.Context, id int64) error {
 // harnessLog shows the durable log, unless the harness is a job whose stdout is in its runs' streams.
 func (v *logView) harnessLog(ctx context.Context) error {
 	log := v.places.State.Log(v.name)
-	// Only a harness with no log, or with JSON in it, is worth asking about.
+	// The declaration is needed only if there is no log, or the log has JSON in it.
 	declared := sync.OnceValues(func() (declaration, error) { return v.declaration(ctx) })
 	runs, err := v.startedRuns()
 	if err != nil {

@@ -142,7 +142,7 @@ func (v *logView) describe(line []byte, _ int64) error {
 	return nil
 }
 
-// plainForm strips once more what it is given, since a log is a file that anything may have written to.
+// plainForm strips escapes again, since any program may have written to a log file.
 type plainForm struct {
 	out     io.Writer
 	scanner output.Scanner

@@ -76,7 +76,7 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, prefix string) ([
 	if a.locate() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	// A shell must not hang on a tab.
+	// Tab completion must not hang the shell.
 	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 	defer cancel()
 	list, _, _ := a.client.Harnesses(ctx)

@@ -173,7 +173,7 @@ func (in *installer) confirm(ctx context.Context) error {
 	in.errs.Printf("Install it? [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // an error is a no
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // a read error counts as "no"
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -22,7 +22,7 @@ const (
 	exitUsage   = 2
 )
 
-// exitCode ends a command that has already said all it has to say.
+// exitCode is the error of a command that has already printed its message.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
@@ -42,7 +42,7 @@ type app struct {
 	json bool
 
 	configFlag, socketFlag string
-	// running is false while an error can only be one of usage.
+	// running is false until RunE starts. Any error before that is a usage error.
 	running bool
 }
 
@@ -97,7 +97,7 @@ func (a *app) show(v any, human func()) error {
 	return nil
 }
 
-// locate resolves the places, which the flags have a say in.
+// locate sets places and client from the flags and the environment.
 func (a *app) locate() (err error) {
 	a.places, err = places.Find(a.configFlag, a.socketFlag)
 	if err == nil {

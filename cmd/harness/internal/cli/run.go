@@ -65,7 +65,7 @@ program, which is looked up in your PATH. Flags after that word are the program'
 	return cmd
 }
 
-// scratchpad words a command line as a definition, which the daemon validates.
+// scratchpad turns a command line into a definition, which the daemon validates.
 func scratchpad(words []string, workdir, prompt string, prompted bool) schema.Table {
 	kind := schema.Kind(words[0])
 	args := words[1:]
@@ -100,7 +100,7 @@ func scratchpad(words []string, workdir, prompt string, prompted bool) schema.Ta
 	return def
 }
 
-// join attaches, or shows the output of a command that was quicker than that.
+// join attaches to h, or prints its output if it has already ended.
 func (a *app) join(ctx context.Context, h status.Harness) error {
 	err := a.attach(ctx, h.Name, api.AttachOptions{})
 	if api.HasCode(err, api.CodeConflict) {

@@ -68,7 +68,7 @@ func usageTable(rows []status.DayUsage) *text.Table {
 		total.Tokens = sum(total.Tokens, u.Tokens)
 		total.CostUSD = sum(total.CostUSD, u.CostUSD)
 	}
-	// The bars show the dearest thing that is known.
+	// The bars show cost if that is known, else tokens, else runs.
 	title := "BY RUNS"
 	measure := func(u status.DayUsage) float64 { return float64(u.Runs) }
 	switch {
@@ -103,7 +103,7 @@ func usageTable(rows []status.DayUsage) *text.Table {
 	return t
 }
 
-// sum is nil, which is unknown, only when both are.
+// sum adds two figures, where nil means unknown. The result is nil only if both are.
 func sum[N int64 | float64](x, y *N) *N {
 	if x == nil || y == nil {
 		return cmp.Or(x, y)
@@ -118,7 +118,7 @@ func known[N int64 | float64](n *N) float64 {
 	return float64(*n)
 }
 
-// bar draws value in eighths of a cell, rounding up so that a little is not nothing.
+// bar draws value in eighths of a cell, rounding up so that a small value still shows.
 func bar(value, longest float64) string {
 	const cells = 20
 	if value <= 0 {

@@ -48,13 +48,13 @@ func Find(configFlag, socketFlag string) (Places, error) {
 }
 
 // ClientSocket is the socket that a client dials: the one that was asked for,
-// else the one that the daemon noted, since cron and sudo have no XDG_RUNTIME_DIR.
+// else the one that the daemon recorded, since cron and sudo have no XDG_RUNTIME_DIR.
 func (p Places) ClientSocket() string {
 	if p.SocketNamed {
 		return p.Socket
 	}
-	note, _ := os.ReadFile(p.State.SocketNote())
-	return cmp.Or(strings.TrimSpace(string(note)), p.Socket)
+	recorded, _ := os.ReadFile(p.State.SocketNote())
+	return cmp.Or(strings.TrimSpace(string(recorded)), p.Socket)
 }
 
 // ConfigHome is $XDG_CONFIG_HOME or its default.

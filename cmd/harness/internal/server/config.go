@@ -68,7 +68,7 @@ func (s *Server) unconverged() (failed, pending []status.Harness) {
 			pending = append(pending, *h)
 		}
 	}
-	// What waits for a failed dependency would wait for ever.
+	// A resident whose dependency has failed will never start, so do not wait for it.
 	if len(failed) > 0 {
 		pending = slices.DeleteFunc(pending, func(h status.Harness) bool {
 			return h.Conditions[0].Reason == status.ReasonDependency
@@ -156,8 +156,8 @@ func (s *Server) addScratchpad(r *http.Request, pad api.Scratchpad) (*status.Har
 	return s.Statuses.Get(name), err
 }
 
-// settle waits for harnesses to start or stop. What was asked for stands, so a
-// controller that goes meanwhile answers with how far it has got.
+// settle waits for harnesses to start or stop. A controller that exits meanwhile is no error: the
+// order is stored, and the next controller carries it out.
 func (s *Server) settle(r *http.Request, names ...string) error {
 	ctx, done := s.lasting(r)
 	defer done()

@@ -41,7 +41,7 @@ type Server struct {
 	Store      *store.Reader
 	Dir        status.Dir
 	Metrics    http.Handler
-	// Closing ends the requests that would otherwise last, when the controller is about to go.
+	// Closing is cancelled when the controller is about to exit, which ends the requests that wait or stream.
 	Closing context.Context
 }
 
@@ -153,7 +153,7 @@ func accept[In, Out any](f func(*http.Request, In) (Out, error)) handler {
 	})
 }
 
-// lasting returns the context of a request that waits: it also ends when the controller is about to.
+// lasting returns the context for a request that waits or streams. It also ends with Closing.
 func (s *Server) lasting(r *http.Request) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	stop := context.AfterFunc(s.Closing, func() { cancel(reconcile.ErrClosing) })

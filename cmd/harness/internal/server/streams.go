@@ -79,7 +79,7 @@ func (s *Server) attach(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer conn.Close()
 	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: harness-attach\r\n\r\n"); err == nil {
-		// However a session ends, that concerns only its viewer.
+		// A session's error concerns only its viewer, who has gone.
 		_ = hub.Serve(conn, terminal.Options{ReadOnly: queryFlag(r, "ro"), Cols: int(cols), Rows: int(rows)})
 	}
 	return nil

@@ -46,7 +46,7 @@ func Safe(s string) string {
 	return s
 }
 
-// Write passes b on as it is. The caller answers for its being safe.
+// Write writes b unchanged. The caller must make sure that it is safe for a terminal.
 func (p *Printer) Write(b []byte) (int, error) {
 	n, err := p.W.Write(b)
 	if p.Err == nil {

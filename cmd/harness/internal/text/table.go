@@ -133,7 +133,7 @@ func (t *Table) fit(widths []int, room int) {
 }
 
 func (p *Printer) row(buf *bytes.Buffer, t *Table, widths []int, cells []Span) {
-	// Blanks are owed, not written, so that no line ends in them.
+	// Padding is written only when text follows it, so that no line ends in blanks.
 	owed, start := t.Indent, t.Indent
 	for i, cell := range cells {
 		if widths[i] == 0 {

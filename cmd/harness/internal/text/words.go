@@ -112,7 +112,7 @@ func Beside(name, message string) string {
 	return strings.Replace(message, `harness "`+name+`": `, "", 1)
 }
 
-// Note is a harness's note, with the end of any wait. It is quiet about one that is at rest by choice.
+// Note returns a harness's note, with the end of any wait. It is dimmed if the harness is stopped on purpose.
 func Note(h *status.Harness) Span {
 	note := Beside(h.Name, h.Note)
 	if now := time.Now(); note != "" && h.WaitingUntil.After(now) {
@@ -160,7 +160,7 @@ func Literal(value any) string {
 	return edit.Format(integers(value))
 }
 
-// integers gives back the type that JSON took from whole numbers.
+// integers turns whole numbers, which JSON decodes as float64, back into integers.
 func integers(value any) any {
 	switch v := value.(type) {
 	case float64:

@@ -19,7 +19,7 @@ import (
 // runsShown bounds the history of a job; `harness runs` has the rest.
 const runsShown = 200
 
-// detail is what the change feed does not tell of the selected harness.
+// detail holds what the change feed lacks about the selected harness: its description and its runs.
 type detail struct {
 	name  string
 	about api.Description
@@ -27,7 +27,7 @@ type detail struct {
 	runs []status.Record
 	run  int64
 	top  int
-	// stale asks for a fetch, which waits while another is under way.
+	// stale is set when the detail must be fetched again. Only one fetch runs at a time.
 	stale, fetching bool
 }
 
@@ -53,7 +53,7 @@ func (d *detail) refresh(ctx context.Context, client *api.Client) tea.Cmd {
 	}
 }
 
-// apply passes over a failure: the feed is about to say that the harness or the daemon has gone.
+// apply ignores a failed fetch, since the feed is about to say that the harness or the daemon has gone.
 func (d *detail) apply(reply detailReply) {
 	d.fetching = false
 	if reply.name == d.name && reply.err == nil {

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// redialPause spaces the looks for a daemon that is not there.
+	// redialPause is the wait between attempts to reach the daemon.
 	redialPause = 500 * time.Millisecond
-	// redrawInterval spaces the redraws that a busy fleet or a chatty process causes.
+	// redrawInterval is the shortest time between redraws for the feed or for a process's output.
 	redrawInterval = 50 * time.Millisecond
 )
 
-// feedUpdate is all that the feed has said since the dashboard last listened. It
-// holds only the latest status of each harness, so it stays small during a long attach.
+// feedUpdate holds the changes since the dashboard last read the feed. It keeps only the latest status
+// of each harness, so it stays small during a long attach.
 type feedUpdate struct {
 	// reset says to start over with client and harnesses, or without a daemon because of err.
 	reset     bool
@@ -47,7 +47,7 @@ func newFeed() *feed { return &feed{ready: make(chan struct{}, 1)} }
 
 func (f *feed) run(ctx context.Context, p places.Places) {
 	for lastError := ""; ctx.Err() == nil; time.Sleep(redialPause) {
-		// A new daemon may note another socket.
+		// A new daemon may use another socket.
 		client := api.NewClient(p.ClientSocket())
 		err := client.Follow(ctx, func() error {
 			lastError = ""
@@ -101,7 +101,7 @@ func (f *feed) addPending(add func(*feedUpdate)) {
 	signal(f.ready)
 }
 
-// next waits for news. Only one call is under way at a time.
+// next waits for an update. Calls must not overlap.
 func (f *feed) next() tea.Msg {
 	<-f.ready
 	time.Sleep(redrawInterval - time.Since(f.lastSent))

@@ -35,7 +35,7 @@ func (w *fileWatch) relay() {
 		case e, open = <-w.watcher.Events:
 		case _, open = <-w.watcher.Errors:
 		}
-		// An error has no name, and so counts.
+		// A watch error has an empty name, which matches every path.
 		if slices.ContainsFunc(*w.paths.Load(), func(path string) bool { return strings.HasPrefix(path, e.Name) }) {
 			signal(w.wake)
 		}

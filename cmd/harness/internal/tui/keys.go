@@ -15,7 +15,7 @@ import (
 // action is a key that acts on the selected harness. The footer and the help both list these.
 type action struct {
 	key, name, help string
-	// useful says whether the footer offers it. The daemon has the last word on one that is pressed anyway.
+	// useful says whether the footer offers the key. If it is pressed anyway, the daemon decides.
 	useful func(h *status.Harness) bool
 	run    func(m *model, h *status.Harness) tea.Cmd
 }
@@ -47,7 +47,7 @@ func actions() []action {
 	}
 }
 
-// question stands in the footer until a key answers it.
+// question is a yes-or-no prompt in the footer.
 type question struct {
 	text string
 	yes  func() tea.Cmd
@@ -105,7 +105,7 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 	return nil
 }
 
-// typeFilter reports whether the key was the filter's.
+// typeFilter edits the filter, and reports whether it used the key.
 func (m *model) typeFilter(msg tea.KeyPressMsg) bool {
 	filter := m.fleet.filter
 	switch msg.String() {
@@ -147,7 +147,7 @@ func (m *model) distance(key string) int {
 	return 0
 }
 
-// move leaves the upper bound of a scroll to the view, which knows the lines.
+// move moves the cursor or scrolls. The view, which knows the number of lines, applies the upper bound.
 func (m *model) move(by int) {
 	switch m.pane {
 	case onList:

@@ -23,8 +23,8 @@ import (
 const (
 	// logLines is how far back the log pane scrolls; `harness logs` has the rest.
 	logLines = 2000
-	// A process may take over its screen without logging a line, so after it
-	// was last heard of it is looked at again at growing pauses, up to this one.
+	// A process may switch to full-screen output without logging a line. So after its last output it is
+	// polled at growing intervals, up to slowestPoll.
 	slowestPoll = 4 * time.Second
 )
 
@@ -58,7 +58,7 @@ func (m *model) subject() subject {
 		if m.browsingRuns() {
 			s.run = m.detail.runs[m.detail.cursor()].RunID
 		}
-		// A run has one process, so its place in the list will do for a pid.
+		// Only a change of pid matters here, so the run's place in InFlight serves as one.
 		s.pid = slices.Index(h.InFlight, s.run) + 1
 	}
 	if m.pane == onLog {
@@ -191,7 +191,7 @@ func (s subject) read(ctx context.Context, paths []string) preview {
 
 // agentLines is LastLines for a file that may hold an agent's stream, which it puts as a person would read it.
 func agentLines(path string, n int) (lines []string, err error) {
-	// Most lines of a stream say nothing, and some are huge.
+	// Most lines of a stream print nothing, and some are huge.
 	events, budget := 4*n, int64(8<<20)
 	r, err := output.TailWhile(path, func(size int64) bool {
 		events, budget = events-1, budget-size
@@ -218,7 +218,7 @@ func agentLines(path string, n int) (lines []string, err error) {
 	return lines[max(len(lines)-n, 0):], err
 }
 
-// listen watches a screen read-only, just to hear when it changes.
+// listen attaches read-only, to learn when the screen changes.
 func (s subject) listen(ctx context.Context, wake chan<- struct{}) {
 	conn, err := s.client.Attach(ctx, s.name, api.AttachOptions{Run: s.run, ReadOnly: true})
 	if err != nil {

@@ -69,7 +69,7 @@ type model struct {
 	width, height int
 	now           time.Time
 
-	// client is nil while there is no daemon, and heard is false until that is known.
+	// client is nil while there is no daemon. daemonChecked is false until the first attempt to reach one has ended.
 	client        *api.Client
 	daemonChecked bool
 	daemonErr     error
@@ -97,7 +97,7 @@ type (
 	minute struct{}
 	// notice is the outcome of something that the person asked for.
 	notice text.Span
-	// noticeExpired gives the footer back to the keys.
+	// noticeExpired clears a notice from the footer.
 	noticeExpired notice
 )
 
@@ -234,7 +234,7 @@ func outcome(done string, err error) notice {
 	return notice(text.Good.Of(done))
 }
 
-// takeover is a function that uses the process's own terminal while the dashboard stands aside.
+// takeover is a function that uses the terminal while the dashboard is suspended.
 type takeover func() error
 
 func (t takeover) Run() error        { return t() }

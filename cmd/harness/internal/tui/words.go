@@ -8,7 +8,7 @@ import (
 	"harness/status"
 )
 
-// state has a sign beside its colour, for terminals and eyes that lack the colour.
+// state shows a symbol as well as a colour, for terminals and people that cannot tell colours apart.
 func state(h *status.Harness) text.Span {
 	if h.Paused && h.State == status.Idle {
 		return text.Warn.Of("‖ paused")
@@ -60,7 +60,7 @@ func age(d time.Duration) string {
 	return strconv.Itoa(int(d.Hours()/24)) + "d"
 }
 
-// clock gives a time to come as briefly as leaves no doubt.
+// clock formats a future time as briefly as is unambiguous.
 func clock(t, now time.Time) string {
 	layout := "Jan 2"
 	t = t.In(now.Location())

@@ -22,7 +22,7 @@ func Fit(line string, width int) string {
 	return line + strings.Repeat(" ", max(width-w, 0))
 }
 
-// Ends puts left and right at the two ends of a line. Left gives way.
+// Ends puts left and right at the two ends of a line, and cuts left if both do not fit.
 func Ends(left, right string, width int) string {
 	return Fit(Fit(left, width-ansi.StringWidth(right))+right, width)
 }
@@ -35,7 +35,7 @@ func Wrap(s text.Span, width int) (lines []string) {
 	return lines
 }
 
-// Join puts a quiet dot between the parts that are not empty.
+// Join puts a dim dot between the parts that are not empty.
 func Join(parts ...string) string {
 	var kept []string
 	for _, part := range parts {
@@ -58,7 +58,7 @@ func Hints(width int, pairs ...string) string {
 	return line
 }
 
-// Key has no colour: many terminals brighten a bold one past reading on white.
+// Key formats a key's name. It has no colour, because many terminals make a bold colour too bright for white.
 func Key(name string) string { return text.Bold.Of(name).String() }
 
 // Bar marks what is selected. It is reversed, so that it is still a bar when NO_COLOR takes its colours away.

@@ -18,7 +18,7 @@ type edited struct {
 	err   error
 }
 
-// openEditor stands in for huh's own, which turns tabs into blanks and keeps quiet about a failure.
+// openEditor replaces huh's own, which turns tabs into blanks and hides failures.
 func openEditor(f *field) tea.Cmd {
 	failed := func(err error) tea.Cmd { return func() tea.Msg { return edited{err: err} } }
 	argv, err := shellquote.Split(cmp.Or(os.Getenv("VISUAL"), os.Getenv("EDITOR"), "vi"))

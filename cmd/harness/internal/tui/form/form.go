@@ -47,7 +47,7 @@ type Form struct {
 	tried, leaving bool
 }
 
-// fault is something wrong, and the field that is to blame if one is.
+// fault is a validation error, with the field that caused it if there is one.
 type fault struct {
 	field   *field
 	message string
@@ -100,7 +100,7 @@ func (f *Form) shortName() string {
 	return f.table.Header[1]
 }
 
-// changes holds only what was typed over.
+// changes returns an edit for each field that was changed.
 func (f *Form) changes() (changes []edit.Change, faults []fault) {
 	for _, field := range f.fields {
 		if field.path == nil || field.typed == field.initial {
@@ -112,7 +112,7 @@ func (f *Form) changes() (changes []edit.Change, faults []fault) {
 			changes = append(changes, edit.Change{Path: field.path, Value: value})
 		}
 	}
-	// A probe goes with its last key.
+	// Remove the health table when its last key is removed.
 	health := string(schema.SectionHealth)
 	if probe, ok := edit.With(f.table.Values, changes...)[health].(schema.Table); ok && len(probe) == 0 {
 		changes = append(changes, edit.Change{Path: []string{health}})
@@ -120,7 +120,7 @@ func (f *Form) changes() (changes []edit.Change, faults []fault) {
 	return changes, faults
 }
 
-// validate works out which fields apply and what is wrong, by the one validator.
+// validate works out which fields apply and what is wrong with them.
 func (f *Form) validate() {
 	changes, faults := f.changes()
 	f.values, f.faults = edit.With(f.table.Values, changes...), faults

@@ -37,7 +37,7 @@ func (f *Form) View(width, height int) []string {
 	return append(screen, footer)
 }
 
-// masker hides secrets in all but the field in focus, for whoever looks over a shoulder.
+// masker hides secrets in every field but the one in focus.
 func (f *Form) masker() *output.Masker {
 	var env []string
 	table, _ := f.values["env"].(schema.Table)
@@ -49,7 +49,7 @@ func (f *Form) masker() *output.Masker {
 	return output.NewMasker(output.SecretsOf(env))
 }
 
-// visibleFaults leaves out what is merely not filled in yet.
+// visibleFaults leaves out the empty fields of a new harness, until a save has been tried.
 func (f *Form) visibleFaults() []fault {
 	return slices.DeleteFunc(slices.Clone(f.faults), func(x fault) bool {
 		return !f.tried && f.name == "" && (x.field == nil || x.field.typed == "")
