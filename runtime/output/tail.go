@@ -236,7 +236,7 @@ func (c *LineCutter) Write(p []byte) (int, error) {
 		piece, ended := bytes.CutSuffix(piece, []byte("\n"))
 		keep := min(len(piece), c.Max-len(c.line))
 		c.line = append(c.line, piece[:keep]...)
-		c.cut += int64(len(piece)-keep)
+		c.cut += int64(len(piece) - keep)
 		if ended {
 			if err := c.end(); err != nil {
 				return 0, err

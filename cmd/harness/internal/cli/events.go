@@ -65,9 +65,9 @@ func worthPrinting(c status.Change, lastPrinted map[string]string) bool {
 	if !c.Status.Job {
 		summary = string(c.Status.State) + aside(c.Status)
 	}
-	news := lastPrinted[c.Harness] != summary
+	changed := lastPrinted[c.Harness] != summary
 	lastPrinted[c.Harness] = summary
-	return news
+	return changed
 }
 
 func (a *app) printChange(c status.Change) {

@@ -134,8 +134,8 @@ func (v *logView) readable() logForm {
 }
 
 func (v *logView) describe(line []byte, _ int64) error {
-	for _, lastPrinted := range agent.Describe(line) {
-		if _, err := v.out.Write(append(output.Strip(nil, []byte(lastPrinted)), '\n')); err != nil {
+	for _, described := range agent.Describe(line) {
+		if _, err := v.out.Write(append(output.Strip(nil, []byte(described)), '\n')); err != nil {
 			return err
 		}
 	}
