@@ -23,9 +23,9 @@ type Options struct {
 	Work     string
 	// Projects maps the name of each registered project to its root.
 	Projects map[string]string
-	// KeepScratchpads says that only the controller has restarted.
-	KeepScratchpads bool
-	Log             logr.Logger
+	// Restarted says that only the controller is new: the daemon and its processes have run on.
+	Restarted bool
+	Log       logr.Logger
 }
 
 // Overlay is a file's content, to be read as if it stood at As. That may be the

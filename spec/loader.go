@@ -59,7 +59,7 @@ func Open(o Options, publish func(*Snapshot)) (*Loader, error) {
 	c.begin(false)
 	c.restore(copies)
 	c.pass(hints{all: true})
-	if !o.KeepScratchpads {
+	if !o.Restarted {
 		c.awaitRemovals()
 	}
 	c.starting = false
@@ -101,7 +101,7 @@ func (l *Loader) Reload() *Snapshot {
 func (l *Loader) Preview(overlay *Overlay) *Snapshot {
 	l.mu.Lock()
 	o := l.c.Options
-	o.Projects, o.KeepScratchpads = map[string]string{}, false
+	o.Projects, o.Restarted = map[string]string{}, false
 	for _, f := range l.c.files {
 		if f.project != nil {
 			o.Projects[f.project.Name] = f.dir

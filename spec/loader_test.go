@@ -183,7 +183,7 @@ func TestScratchpadsOutliveTheControllerOnly(t *testing.T) {
 	s.expect(l.Reload(), name, "a scratchpad has that name")
 	l.Close()
 
-	s.KeepScratchpads = true
+	s.Restarted = true
 	l = s.open()
 	if h := s.latest.Load().Harnesses[name]; !h.Scratchpad || !h.Enabled || h.Argv[1] != "a\r\nb" || h.MaxRestarts != 3 {
 		t.Errorf("restored as %+v", h.Harness)
@@ -196,9 +196,9 @@ func TestScratchpadsOutliveTheControllerOnly(t *testing.T) {
 	s.must(err)
 	l.Close()
 
-	s.KeepScratchpads = false
+	s.Restarted = false
 	s.open().Close()
-	s.KeepScratchpads = true
+	s.Restarted = true
 	s.open()
 	s.expect(s.latest.Load(), name)
 }

@@ -96,7 +96,7 @@ func (c *config) fileOf(saved *lastgood.Copy) *file {
 			return f
 		}
 		return nil
-	case saved.Scratchpad && c.KeepScratchpads:
+	case saved.Scratchpad && c.Restarted:
 		f = newFile(saved.Path, schema.Scratchpad, c.Home)
 	case saved.Global != c.Global:
 		return nil

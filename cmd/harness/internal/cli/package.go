@@ -142,7 +142,7 @@ func (a *app) heldByDaemon(ctx context.Context) (func(schema.Pin) string, error)
 		return nil, err
 	}
 	options := a.places.SpecOptions()
-	options.KeepScratchpads = true
+	options.Restarted = true
 	inForce := spec.LastGood(options)
 	return func(pin schema.Pin) string {
 		for _, h := range list {

@@ -49,7 +49,7 @@ func (c *control) assemble() error {
 	scrape := counters.Handler(c.scrapeInput)
 	c.inlets = newInlets(c.keeper, c.controller, scrape, c.log)
 	options := c.places.SpecOptions()
-	options.Projects, options.KeepScratchpads, options.Log = intent.Projects, !info.Fresh, c.log
+	options.Projects, options.Restarted, options.Log = intent.Projects, !info.Fresh, c.log
 	c.loader, err = spec.Open(options, func(s *spec.Snapshot) {
 		c.alerts.Apply(s)
 		c.controller.Apply(s)
