@@ -24,6 +24,10 @@ type Info struct {
 	Fresh bool `json:"fresh,omitempty"`
 	// Crashed is set when the controller before this one did not hand over.
 	Crashed bool `json:"crashed,omitempty"`
+	// UpgradeError says why the keeper went back from the binary last given to Replace.
+	UpgradeError string `json:"upgrade_error,omitempty"`
+	// Features lists what the keeper can do.
+	Features []Feature `json:"features,omitempty"`
 }
 
 // Command is a process to start, as the leader of a new session.
@@ -40,6 +44,8 @@ type Command struct {
 	Grace time.Duration
 	// Blob is kept for later controllers.
 	Blob []byte
+	// Requires lists the features without which it must not start.
+	Requires []Feature
 }
 
 // Process is one that the keeper holds.
@@ -80,7 +86,8 @@ func Connect() (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to the keeper: %w", err)
 	}
-	go reserveDescriptors()
+	go growDescriptorTable()
+	go reserveThreads()
 	c := &Client{wire: wire{conn: conn}, gone: make(chan struct{}), replies: map[uint64]chan *message{}}
 	go c.receive()
 	hello, err := c.call(&message{Op: opHello})
@@ -88,14 +95,14 @@ func Connect() (*Client, error) {
 		return nil, err
 	}
 	if hello.Protocol != protocol {
-		return nil, fmt.Errorf("the running keeper (%s) speaks protocol %d and this binary %d; stop the daemon and start it again",
-			hello.Info.Version, hello.Protocol, protocol)
+		return nil, fmt.Errorf("the running keeper (%s) speaks protocol %d and this binary %d; %s",
+			hello.Info.Version, hello.Protocol, protocol, renewKeeper)
 	}
 	c.info = hello.Info
 	return c, nil
 }
 
-// receive must never wait for anything but the socket, because the keeper may be waiting for it.
+// receive must never wait for anything but the socket, because the keeper of 0.1.0 blocks until it is read.
 func (c *Client) receive() {
 	defer close(c.gone)
 	for {
@@ -104,7 +111,8 @@ func (c *Client) receive() {
 			return
 		}
 		c.mu.Lock()
-		reply, onExit := c.replies[m.ID], c.onExit
+		reply := c.replies[m.ID]
+		onExit := c.onExit
 		delete(c.replies, m.ID)
 		if m.Op == opHeld {
 			c.held = append(c.held, processOf(m))
@@ -144,8 +152,8 @@ func (c *Client) do(m *message) error {
 	return err
 }
 
-// tell fails only when the keeper has gone, which Gone reports.
-func (c *Client) tell(m *message) { _ = c.wire.send(m) }
+// notify does not wait for a reply. It fails only when the keeper has gone, which Gone reports.
+func (c *Client) notify(m *message) { _ = c.wire.send(m) }
 
 // Info describes the keeper as it was at Connect.
 func (c *Client) Info() Info { return c.info }
@@ -169,6 +177,16 @@ func (c *Client) Listen(name, network, address string) (net.Listener, error) {
 	return net.FileListener(f)
 }
 
+// Listening returns the address that was given to Listen for the socket that the keeper holds under
+// a name. It returns "" if there is none, or if the keeper is too old to say.
+func (c *Client) Listening(name string) string {
+	reply, err := c.call(&message{Op: opListening, Socket: socket{Name: name}})
+	if err != nil {
+		return ""
+	}
+	return string(reply.Socket.Address)
+}
+
 // Unlisten closes the keeper's copy of a socket.
 func (c *Client) Unlisten(name string) error {
 	return c.do(&message{Op: opUnlisten, Socket: socket{Name: name}})
@@ -178,15 +196,20 @@ func (c *Client) Unlisten(name string) error {
 // SIGINT and SIGTERM, also those that came earlier, so it must be handling them.
 func (c *Client) Ready() error { return c.do(&message{Op: opReady}) }
 
+// Heartbeat says that this controller is not stuck. A controller that calls it once must go on doing
+// so every HeartbeatInterval, or the keeper kills it and starts another. If the first call comes
+// before Ready, an upgrade counts as working only at the first call after Ready.
+func (c *Client) Heartbeat() { c.notify(&message{Op: opHeartbeat}) }
+
 // Fail gives the reason why this controller is about to exit. At a fresh start Run
 // returns it; later the keeper logs it and tries again.
-func (c *Client) Fail(reason string) { c.tell(&message{Op: opFail, Error: reason}) }
+func (c *Client) Fail(reason string) { c.notify(&message{Op: opFail, Error: reason}) }
 
 // Shutdown has the keeper exit once this controller has.
 func (c *Client) Shutdown() error { return c.do(&message{Op: opShutdown}) }
 
-// Replace names the next controller's executable. If that one ends before Ready,
-// the keeper goes back to the binary that worked.
+// Replace names the next controller's executable. If that one ends or hangs before it
+// works, the keeper goes back to the binary that worked, and says so in Info.
 func (c *Client) Replace(executable string) error {
 	return c.do(&message{Op: opReplace, Path: text(executable)})
 }
@@ -211,12 +234,26 @@ func (c *Client) List(onExit func(token string, e Exit)) ([]Process, error) {
 // Resume has the keeper forget what was parked. Call it before reading any output.
 func (c *Client) Resume() error { return c.do(&message{Op: opResume}) }
 
-// Spawn starts a process, or returns the one that has this token already.
+// Spawn starts a process, or returns the one that has this token already. Besides the errors of
+// exec, it fails with ErrOldKeeper, with EMFILE or EAGAIN when the daemon is near its limit on open
+// files or on processes, and with ETIMEDOUT when a file system does not answer.
 func (c *Client) Spawn(cmd Command) (Process, error) {
-	reply, err := c.call(&message{Op: opSpawn, Token: cmd.Token, Blob: cmd.Blob, body: cmd.Stdin, Exec: execution{
-		Path: text(cmd.Path), Dir: text(cmd.Dir), Argv: convert[text](cmd.Argv), Env: convert[text](cmd.Env),
-		Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil, Grace: cmd.Grace,
-	}})
+	if err := c.info.require(cmd.Requires); err != nil {
+		return Process{}, err
+	}
+	if err := checkDescriptorReserve(); err != nil {
+		return Process{}, err
+	}
+	exec := execution{
+		Path:  text(cmd.Path),
+		Dir:   text(cmd.Dir),
+		Argv:  convert[text](cmd.Argv),
+		Env:   convert[text](cmd.Env),
+		Pipes: cmd.Pipes,
+		Stdin: cmd.Stdin != nil,
+		Grace: cmd.Grace,
+	}
+	reply, err := c.call(&message{Op: opSpawn, Token: cmd.Token, Blob: cmd.Blob, Exec: exec, body: cmd.Stdin})
 	if err != nil {
 		return Process{}, err
 	}
@@ -232,20 +269,20 @@ func processOf(m *message) Process {
 }
 
 // Terminate sends SIGTERM to a whole tree. Its exit is told once all of the tree has gone.
-func (c *Client) Terminate(token string) { c.tell(&message{Op: opTerminate, Token: token}) }
+func (c *Client) Terminate(token string) { c.notify(&message{Op: opTerminate, Token: token}) }
 
 // Kill is Terminate with SIGKILL.
-func (c *Client) Kill(token string) { c.tell(&message{Op: opKill, Token: token}) }
+func (c *Client) Kill(token string) { c.notify(&message{Op: opKill, Token: token}) }
 
 // SetBlob replaces a process's blob.
 func (c *Client) SetBlob(token string, blob []byte) {
-	c.tell(&message{Op: opBlob, Token: token, Blob: blob})
+	c.notify(&message{Op: opBlob, Token: token, Blob: blob})
 }
 
 // Park leaves the state of a process's output for the next controller.
 func (c *Client) Park(token string, state []byte) {
-	c.tell(&message{Op: opPark, Token: token, body: state})
+	c.notify(&message{Op: opPark, Token: token, body: state})
 }
 
 // Release acknowledges an exit, after which the keeper forgets the process.
-func (c *Client) Release(token string) { c.tell(&message{Op: opRelease, Token: token}) }
+func (c *Client) Release(token string) { c.notify(&message{Op: opRelease, Token: token}) }

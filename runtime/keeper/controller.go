@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"syscall"
 	"time"
@@ -16,105 +15,88 @@ const (
 	steadyAfter = 10 * time.Second
 	firstDelay  = 10 * time.Millisecond
 	maxDelay    = 5 * time.Second
-	// One that worked until it was killed says little against the next.
+	// A controller that worked until it was killed is no sign that the next will fail.
 	maxDelayAfterKill = 100 * time.Millisecond
 	// maxFailures is how many controllers may fail in a row before a start or a stop goes on without them.
 	maxFailures = 3
 	// helperGrace is the grace of what a controller itself was running, such as a health check.
 	helperGrace = time.Second
+	// hangUpWait is how long a controller's socket may stay open after its exit.
+	hangUpWait = time.Second
 )
 
-// succession is the line of controllers.
-type succession struct {
-	// controller is nil during a back-off, and at the end.
-	controller *controller
-	// proven last reached Ready; candidate, if set, gets the next try.
-	proven, candidate *binaryFile
-	// served is set by the first Ready.
-	served, crashed bool
-	delay           time.Duration
-	failures        int
-
-	// Signals wait here for a controller that is ready. A stop is told to each, until one has carried it out.
-	reloadWanted bool
-	stopSignal   syscall.Signal
-
-	ending  bool
-	failure error
+// restartState is what the keeper remembers from one controller to the next.
+type restartState struct {
+	// lastGood is the binary that last worked. upgrade, if set, gets the next try.
+	lastGood, upgrade *binaryFile
+	// upgradeError says why the last upgrade was rolled back.
+	upgradeError string
+	everReady    bool
+	// crashed is set when the last controller did not hand over.
+	crashed bool
+	delay   time.Duration
+	// failures and hangs count the controllers that did so since one last worked.
+	failures, hangs int
 }
 
+// controller is one controller process.
 type controller struct {
 	// pid is zero once it has been reaped.
-	pid     int
-	status  syscall.WaitStatus
-	wire    *wire
-	binary  *binaryFile
-	started time.Time
-	// mark is inherited by its helpers, and slot is its place in the roster.
-	mark enrolment
-	slot int64
+	pid      int
+	status   syscall.WaitStatus
+	binary   *binaryFile
+	started  time.Time
+	wire     *wire
+	outgoing *sendQueue
+	watchdog watchdog
+	// helpers has the token that the programs which it runs inherit, and slot is that entry's place in the roster.
+	helpers rosterEntry
+	slot    int64
 
-	ready, listed, handedOver, last, hungUp bool
-	complaint                               string
-}
-
-// binaryFile is an executable that is held open, so that it outlives being replaced on disk.
-type binaryFile struct{ *os.File }
-
-func openBinary(path string) (*binaryFile, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("open the controller's executable: %w", err)
-	}
-	return &binaryFile{f}, nil
-}
-
-func (b *binaryFile) path() string {
-	held, _ := b.Stat()
-	if named, err := os.Stat(b.Name()); err == nil && os.SameFile(held, named) {
-		return b.Name()
-	}
-	return pathOfOpen(b.File)
-}
-
-func (k *keeper) replace(path string) error {
-	b, err := openBinary(path)
-	if err != nil {
-		return err
-	}
-	if k.candidate != nil && k.candidate != k.controller.binary {
-		k.candidate.Close()
-	}
-	k.candidate = b
-	return nil
+	ready      bool // it has called Ready
+	working    bool // it is ready, and its loop has made a turn
+	listed     bool // it has called List, and so is told of exits
+	handedOver bool // it has called HandOver
+	last       bool // it has called Shutdown
+	hungUp     bool // all of its requests have been read
+	// failure is why it ended, where more is known than its exit status.
+	failure string
 }
 
 func (k *keeper) startController() {
-	c := &controller{binary: cmp.Or(k.candidate, k.proven), started: time.Now()}
-	c.mark, c.slot = enrolment{Token: rand.Text(), Grace: helperGrace}, k.roster.take()
-	k.roster.enrol(c.slot, c.mark)
-	if err := k.launch(c); err != nil {
-		c.complaint = fmt.Sprintf("start %s: %v", c.binary.Name(), err)
-		k.ended(c)
+	if k.shutdown.exiting {
+		return
+	}
+	if k.RestoreState != nil {
+		if err := k.RestoreState(); err != nil {
+			k.exit(err)
+			return
+		}
+	}
+	k.roster.restore()
+
+	c := &controller{
+		binary:  cmp.Or(k.restarts.upgrade, k.restarts.lastGood),
+		started: time.Now(),
+		helpers: rosterEntry{Token: rand.Text(), Grace: helperGrace},
+		slot:    k.roster.allocate(),
+	}
+	k.roster.record(c.slot, c.helpers)
+	if err := k.forkController(c); err != nil {
+		c.failure = fmt.Sprintf("start the controller: %v", err)
+		k.afterController(c)
 		return
 	}
 	k.controller = c
-	go func() {
-		for {
-			m, err := c.wire.receive()
-			if err != nil {
-				k.events <- func() {
-					c.hungUp = true
-					c.wire.conn.Close()
-				}
-				return
-			}
-			k.events <- func() { k.handle(m) }
-		}
-	}()
+	c.outgoing = &sendQueue{wire: c.wire}
+	go k.readRequests(c)
+	// There is nothing to go back to or to keep running before the first controller is ready.
+	if k.restarts.everReady {
+		k.armWatchdog(c, watchdogTick)
+	}
 }
 
-func (k *keeper) launch(c *controller) error {
+func (k *keeper) forkController(c *controller) error {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return err
@@ -124,121 +106,143 @@ func (k *keeper) launch(c *controller) error {
 	if err != nil {
 		return err
 	}
-	c.wire = &wire{conn: conn}
-	// In a group of its own, a Ctrl-C reaches it once, through us.
-	c.pid, err = forkExec(c.binary.path(), append([]string{c.binary.Name()}, k.Args...), &syscall.ProcAttr{
-		Env: marked(os.Environ(), c.mark.Token), Files: []uintptr{k.null.Fd(), 1, 2, controllerFD: theirs.Fd()},
-		Sys: &syscall.SysProcAttr{Setpgid: true},
+	c.pid, err = forkExec(forkRequest{
+		path:       c.binary.path(),
+		argv:       append([]string{c.binary.Name()}, k.Args...),
+		env:        withToken(os.Environ(), c.helpers.Token),
+		files:      []uintptr{k.devNull.Fd(), 1, 2, controllerFD: theirs.Fd()},
+		controller: true,
 	})
 	if err != nil {
 		conn.Close()
+		return err
 	}
-	return err
+	c.wire = &wire{conn: conn}
+	return nil
 }
 
-// unixConn takes f over.
-func unixConn(f *os.File) (*net.UnixConn, error) {
-	defer f.Close()
-	conn, err := net.FileConn(f)
-	if err != nil {
-		return nil, err
+// readRequests runs outside the loop.
+func (k *keeper) readRequests(c *controller) {
+	for {
+		m, err := c.wire.receive()
+		if err != nil {
+			break
+		}
+		k.events <- func() { k.handleRequest(m) }
 	}
-	unix, ok := conn.(*net.UnixConn)
-	if !ok {
-		conn.Close()
-		return nil, syscall.EAFNOSUPPORT
+	k.events <- func() {
+		c.hungUp = true
+		c.wire.conn.Close()
 	}
-	return unix, nil
 }
 
-func (k *keeper) ready() {
+func (k *keeper) controllerReady() {
 	c := k.controller
-	c.ready, k.served, k.failures = true, true, 0
-	if c.binary != k.proven {
-		k.proven.Close()
-		k.proven = c.binary
-	}
-	if k.candidate == c.binary {
-		k.candidate = nil
+	c.ready = true
+	k.restarts.everReady = true
+	// A controller that sends heartbeats shows with the next one that it works.
+	if !c.watchdog.heartbeats {
+		c.watchdog.disarm()
+		k.markWorking(c)
 	}
 	k.forwardSignals()
 }
 
+// forwardSignals passes a stop on to each controller, until one has carried it out, and a reload to the first.
 func (k *keeper) forwardSignals() {
 	c := k.controller
 	if c == nil || !c.ready || c.pid == 0 {
 		return
 	}
-	if k.stopSignal != 0 {
-		_ = syscall.Kill(c.pid, k.stopSignal)
-	} else if k.reloadWanted {
+	if k.shutdown.signal != 0 {
+		sendSignal(c.pid, k.shutdown.signal)
+	} else if k.reloadPending {
 		_ = syscall.Kill(c.pid, syscall.SIGHUP)
 	}
-	k.reloadWanted = false
+	k.reloadPending = false
 }
 
-// succeed moves on from a controller only when all that it asked for has been
-// done, so that a token which the next one is not shown was never spawned.
-func (k *keeper) succeed() {
-	if c := k.controller; c != nil && c.pid == 0 && c.hungUp && k.spawning == 0 {
-		k.controller = nil
-		k.ended(c)
+// killController ends the controller, if there is one, and says why.
+func (k *keeper) killController(reason string) {
+	if c := k.controller; c != nil && c.pid != 0 {
+		c.failure = reason
+		_ = syscall.Kill(c.pid, syscall.SIGKILL)
 	}
 }
 
-func (k *keeper) ended(c *controller) {
-	k.crashed = !c.handedOver
-	k.roster.strike(c.slot)
+func (k *keeper) controllerExited(status syscall.WaitStatus) {
+	c := k.controller
+	c.pid = 0
+	c.status = status
+	c.watchdog.disarm()
+	// A child of the controller may hold its end of the socket open. What was sent is still read after CloseRead.
+	time.AfterFunc(hangUpWait, func() { _ = c.wire.conn.CloseRead() })
+}
+
+// replaceExitedController waits until all that a controller asked for has been
+// done, so that a token which the next one is not shown was never spawned.
+func (k *keeper) replaceExitedController() {
+	c := k.controller
+	if c != nil && c.pid == 0 && c.hungUp && k.spawning == 0 {
+		k.controller = nil
+		k.afterController(c)
+	}
+}
+
+// afterController starts the next controller, at once or after a back-off, or has the keeper exit.
+func (k *keeper) afterController(c *controller) {
+	r := &k.restarts
+	r.crashed = !c.handedOver
+	k.roster.remove(c.slot)
 	if c.last {
-		k.end(nil)
+		k.exit(nil)
 		return
 	}
-	if c.handedOver && c.ready {
+	if c.handedOver && c.working {
 		k.startController()
 		return
 	}
-	// Nobody is left to time its helpers out.
-	go func() {
-		if err := endLeftovers([]enrolment{c.mark}); err != nil {
-			k.Log.Error(err, "cannot end the last controller's helpers")
-		}
-	}()
-	cause := errors.New(cmp.Or(c.complaint, "the controller "+describe(c.status)))
+	k.endHelpers(c)
+
+	cause := errors.New(cmp.Or(c.failure, "the controller "+describeStatus(c.status)))
 	killed := c.status.Signaled() && c.status.Signal() == syscall.SIGKILL
 	if !killed {
-		k.failures++
+		r.failures++
 	}
-	if !k.served && c.complaint != "" || k.failures >= maxFailures && (!k.served || k.stopSignal != 0) {
-		k.end(cause)
-		return
-	}
-	if c.binary == k.candidate {
-		k.Log.Error(cause, "the new binary did not start; going back to the one that worked", "executable", c.binary.Name())
-		k.candidate.Close()
-		k.candidate = nil
+	stopping := k.shutdown.signal != 0
+	cannotStart := !r.everReady && (c.failure != "" || r.failures >= maxFailures)
+	cannotStop := stopping && r.failures >= maxFailures
+	switch {
+	case k.shutdown.exiting:
+	case cannotStart || cannotStop:
+		k.exit(cause)
+	case c.binary == r.upgrade:
+		k.rollBack(cause)
 		k.startController()
-		return
-	}
-	if time.Since(c.started) >= steadyAfter {
-		k.delay = 0
-	} else if killed && c.ready {
-		k.delay = min(k.delay, maxDelayAfterKill)
-	}
-	k.Log.Error(cause, "starting another controller; processes keep running", "delay", k.delay.String())
-	k.after(k.delay, k.startController)
-	k.delay = min(max(2*k.delay, firstDelay), maxDelay)
-}
-
-// end leaves nothing running behind the keeper.
-func (k *keeper) end(failure error) {
-	k.ending, k.failure = true, failure
-	for _, c := range k.children {
-		k.stop(c, syscall.SIGTERM)
-		k.after(c.grace, func() { k.stop(c, syscall.SIGKILL) })
+	default:
+		if time.Since(c.started) >= steadyAfter {
+			r.delay = 0
+		} else if killed && c.ready {
+			r.delay = min(r.delay, maxDelayAfterKill)
+		}
+		k.Log.Error(cause, "starting another controller; processes keep running", "delay", r.delay.String())
+		k.after(r.delay, k.startController)
+		r.delay = min(max(2*r.delay, firstDelay), maxDelay)
 	}
 }
 
-func describe(status syscall.WaitStatus) string {
+// endHelpers ends what a crashed controller was running, since nobody is left to time it out.
+func (k *keeper) endHelpers(c *controller) {
+	k.shutdown.cleanups++
+	go func() {
+		if err := endLeftovers([]rosterEntry{c.helpers}); err != nil {
+			k.Log.Error(err, "cannot end the last controller's helpers")
+		}
+		k.events <- func() { k.shutdown.cleanups-- }
+	}()
+}
+
+func describeStatus(status syscall.WaitStatus) string {
 	if e := exitOf(status); e.Signal != "" {
 		return "was ended by " + e.Signal
 	}

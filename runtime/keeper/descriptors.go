@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -11,29 +12,48 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// reserved is how many descriptors there is room for from the start.
-const reserved = 2047
+// descriptorTableSize is how many descriptors there is room for from the start.
+const descriptorTableSize = 2048
 
-// sealDescriptors keeps what the daemon inherited from reaching its children.
-func sealDescriptors() error {
-	dir, err := os.Open(descriptorDir)
+// closeInheritedOnExec keeps what the daemon inherited from reaching its children.
+func closeInheritedOnExec() error {
+	open, err := numbersIn(descriptorDir)
 	if err != nil {
 		return fmt.Errorf("list open descriptors: %w", err)
 	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	for _, name := range names {
-		if fd, _ := strconv.Atoi(name); fd > 2 {
+	for _, fd := range open {
+		if fd > 2 {
 			syscall.CloseOnExec(fd)
 		}
 	}
-	return err
+	return nil
 }
 
-// reserveDescriptors grows the descriptor table in one step. In a process with
+// numbersIn returns the names in a directory that are numbers.
+func numbersIn(path string) ([]int, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	return numbers(names), err
+}
+
+func numbers(words []string) []int {
+	all := make([]int, 0, len(words))
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// growDescriptorTable grows the descriptor table in one step. In a process with
 // threads, Linux stalls some ten milliseconds at each doubling.
-func reserveDescriptors() {
-	if fd, err := unix.FcntlInt(2, unix.F_DUPFD_CLOEXEC, reserved); err == nil {
+func growDescriptorTable() {
+	if fd, err := unix.FcntlInt(2, unix.F_DUPFD_CLOEXEC, descriptorTableSize-1); err == nil {
 		unix.Close(fd)
 	}
 }
@@ -61,10 +81,8 @@ func control(c syscall.Conn, do func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	if closed := raw.Control(func(fd uintptr) { err = do(int(fd)) }); closed != nil {
-		return closed
-	}
-	return err
+	closedErr := raw.Control(func(fd uintptr) { err = do(int(fd)) })
+	return cmp.Or(closedErr, err)
 }
 
 func socketPair() (ours, theirs *os.File, err error) {
@@ -77,6 +95,21 @@ func socketPair() (ours, theirs *os.File, err error) {
 	syscall.CloseOnExec(fds[0])
 	syscall.CloseOnExec(fds[1])
 	return os.NewFile(uintptr(fds[0]), "controller"), os.NewFile(uintptr(fds[1]), "keeper"), nil
+}
+
+// unixConn takes f over.
+func unixConn(f *os.File) (*net.UnixConn, error) {
+	defer f.Close()
+	conn, err := net.FileConn(f)
+	if err != nil {
+		return nil, err
+	}
+	local, ok := conn.(*net.UnixConn)
+	if !ok {
+		conn.Close()
+		return nil, syscall.EAFNOSUPPORT
+	}
+	return local, nil
 }
 
 // PeerUID returns the user at the other end of a connection.

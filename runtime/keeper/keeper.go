@@ -2,7 +2,7 @@
 //
 // The keeper starts, signals and reaps processes, and holds their output and
 // the listening sockets open. It decides nothing: the controller does, and can
-// crash or be replaced without any process noticing. protocol.go is the
+// crash, hang or be replaced without any process noticing. protocol.go is the
 // contract between the two, which may be of different releases.
 package keeper
 
@@ -17,8 +17,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-
-	"harness/runtime/memory"
 )
 
 // backlog is how many requests can be taken in one turn, and so share one look at the process table.
@@ -29,88 +27,113 @@ type Options struct {
 	Executable string
 	Args       []string
 	Version    string
-	// Roster is the file in which processes are noted, so that the next keeper can end them if this one is killed.
+	// Roster is the file that lists the running processes, so that the next keeper can end them if this one is killed.
 	Roster string
-	Log    logr.Logger
+	// RestoreState, if set, runs before each controller starts, and makes again what was deleted of the
+	// roster's directory. An error means that another daemon owns the directory now, and stops this one.
+	RestoreState func() error
+	// Log must not block.
+	Log logr.Logger
 }
 
-// keeper's fields belong to the goroutine that runs loop. Others post to events.
+// keeper's fields belong to the goroutine that runs loop. Other goroutines send functions to events.
 type keeper struct {
 	Options
 	startedAt time.Time
 	events    chan func()
-	null      *os.File
+	devNull   *os.File
 	roster    *roster
-
-	succession
 	listeners map[string]*listener
 
+	// controller is nil during a back-off, and once the keeper is exiting.
+	controller *controller
+	restarts   restartState
+	shutdown   shutdownState
+	// reloadPending holds a SIGHUP until a controller is ready for it.
+	reloadPending bool
+
+	// children holds every child by token, and running those that have not been reaped, by pid.
 	children map[string]*child
-	// running holds the children that have not been reaped, by pid.
-	running map[int]*child
-	// spawning counts forks in flight, and early holds the exits that may have overtaken them.
-	spawning int
-	early    map[int]syscall.WaitStatus
-	stops
+	running  map[int]*child
+	// spawning counts the spawns in progress, and earlyExits holds the exits that may have overtaken them.
+	spawning   int
+	earlyExits map[int]syscall.WaitStatus
+	stops      stopState
 }
 
-// Run is the keeper. It first ends what an earlier one left running. It returns once a controller has called Shutdown and
-// exited, or with an error if the first controller cannot start. It takes over
+// Run is the keeper. It first ends what an earlier one left running. It returns once the
+// daemon has stopped, or with an error if the first controller cannot start. It takes over
 // the process's signals and reaps all of its children.
 func Run(o Options) error {
-	exits, signals := make(chan os.Signal, 1), make(chan os.Signal, 8)
+	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	// Exec resets a signal that is caught, whereas one that we were started ignoring would stay ignored in every child.
+	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE,
 		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT)
+
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	debug.SetGCPercent(50)
-	if err := sealDescriptors(); err != nil {
+	if err := closeInheritedOnExec(); err != nil {
 		return err
 	}
-	go reserveDescriptors()
-	go memory.TrimAtRest()
-	adoptOrphans()
-	null, err := os.Open(os.DevNull)
+	if err := prepareToFork(); err != nil {
+		return err
+	}
+	go growDescriptorTable()
+	reserveThreads()
+	becomeSubreaper()
+
+	k := &keeper{
+		Options:    o,
+		startedAt:  time.Now(),
+		events:     make(chan func(), backlog),
+		listeners:  map[string]*listener{},
+		children:   map[string]*child{},
+		running:    map[int]*child{},
+		earlyExits: map[int]syscall.WaitStatus{},
+		stops:      stopState{lingering: map[*child]struct{}{}},
+	}
+	var err error
+	k.devNull, err = os.Open(os.DevNull)
 	if err != nil {
 		return err
 	}
-	defer null.Close()
-	k := &keeper{
-		Options: o, startedAt: time.Now(), events: make(chan func(), backlog), null: null,
-		listeners: map[string]*listener{}, children: map[string]*child{}, running: map[int]*child{},
-		early: map[int]syscall.WaitStatus{}, stops: stops{lingering: map[*child]struct{}{}},
-	}
-	if k.proven, err = openBinary(o.Executable); err != nil {
+	defer k.devNull.Close()
+	k.restarts.lastGood, err = openBinary(o.Executable)
+	if err != nil {
 		return err
 	}
-	if k.roster, err = openRoster(o.Roster, o.Log); err != nil {
+	k.roster, err = openRoster(o.Roster, o.Log)
+	if err != nil {
 		return fmt.Errorf("the roster of processes: %w", err)
 	}
-	defer k.roster.file.Close()
+	defer k.roster.close()
+
 	k.loop(exits, signals)
 	for name := range k.listeners {
 		k.unlisten(name)
 	}
-	return k.failure
+	return k.shutdown.err
 }
 
 func (k *keeper) loop(exits, signals <-chan os.Signal) {
 	k.startController()
-	for !k.ending || len(k.running)+len(k.lingering) > 0 {
+	for !k.finished() {
 		select {
 		case event := <-k.events:
 			event()
 			for range len(k.events) {
-				(<-k.events)()
+				next := <-k.events
+				next()
 			}
 		case <-exits:
 			k.reap()
 		case sig := <-signals:
-			k.signalled(sig)
+			k.handleSignal(sig)
 		}
-		k.succeed()
-		k.sweep()
+		k.replaceExitedController()
+		k.advanceStops()
 	}
 }
 
@@ -119,19 +142,16 @@ func (k *keeper) after(delay time.Duration, f func()) *time.Timer {
 	return time.AfterFunc(delay, func() { k.events <- f })
 }
 
-func (k *keeper) signalled(sig os.Signal) {
+func (k *keeper) handleSignal(sig os.Signal) {
 	switch sig {
 	case syscall.SIGHUP:
-		k.reloadWanted = true
+		k.reloadPending = true
+		k.forwardSignals()
 	case syscall.SIGINT, syscall.SIGTERM:
-		k.stopSignal, _ = sig.(syscall.Signal)
+		k.requestShutdown(sig.(syscall.Signal))
 	case syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU:
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // what they do when not caught
-		return
-	default:
-		return
 	}
-	k.forwardSignals()
 }
 
 func (k *keeper) reap() {
@@ -143,34 +163,41 @@ func (k *keeper) reap() {
 		case pid <= 0:
 			return
 		case k.running[pid] != nil:
-			k.exited(k.running[pid], status)
+			k.childExited(k.running[pid], status)
 		case k.controller != nil && pid == k.controller.pid:
-			k.controller.pid, k.controller.status = 0, status
-		case k.spawning > 0:
-			k.early[pid] = status
+			k.controllerExited(status)
 		default:
-			k.review = true // an orphan, which a stop may be waiting for
+			if k.spawning > 0 {
+				k.earlyExits[pid] = status
+			}
+			k.stops.pollDue = true // it may be an orphan that a stop is waiting for
 		}
 	}
 }
 
-func (k *keeper) handle(m *message) {
+func (k *keeper) handleRequest(m *message) {
 	reply := &message{}
 	var err error
 	switch m.Op {
 	case opHello:
 		reply.Protocol = protocol
-		reply.Info = Info{PID: os.Getpid(), Version: k.Version, StartedAt: k.startedAt, Fresh: !k.served, Crashed: k.crashed}
+		reply.Info = k.info()
 	case opListen:
 		reply.fds, err = k.listen(m.Socket)
+	case opListening:
+		if l := k.listeners[m.Socket.Name]; l != nil {
+			reply.Socket = l.socket
+		}
 	case opUnlisten:
 		k.unlisten(m.Socket.Name)
 	case opReady:
-		k.ready()
+		k.controllerReady()
+	case opHeartbeat:
+		k.heartbeat()
 	case opFail:
-		k.controller.complaint = m.Error
+		k.controller.failure = m.Error
 	case opReplace:
-		err = k.replace(string(m.Path))
+		err = k.setUpgrade(string(m.Path))
 	case opHandOver:
 		k.controller.handedOver = true
 	case opShutdown:
@@ -179,26 +206,40 @@ func (k *keeper) handle(m *message) {
 		k.list()
 	case opResume:
 		for _, c := range k.children {
-			c.parked, c.state = false, nil
+			c.parked = false
+			c.state = nil
 		}
 	case opSpawn:
 		k.spawn(m)
 		return
 	case opTerminate, opKill, opBlob, opPark, opRelease:
 		if c := k.children[m.Token]; c != nil {
-			k.handleChild(c, m)
+			k.handleChildRequest(c, m)
 		}
 	default:
-		err = fmt.Errorf("the keeper (%s) does not know %q; stop the daemon and start it again", k.Version, m.Op)
+		err = fmt.Errorf("the keeper (%s) does not know %q; %s", k.Version, m.Op, renewKeeper)
 	}
 	k.reply(m.ID, reply, err)
+}
+
+func (k *keeper) info() Info {
+	return Info{
+		PID:          os.Getpid(),
+		Version:      k.Version,
+		StartedAt:    k.startedAt,
+		Fresh:        !k.restarts.everReady,
+		Crashed:      k.restarts.crashed,
+		UpgradeError: k.restarts.upgradeError,
+		Features:     allFeatures(),
+	}
 }
 
 func (k *keeper) reply(id uint64, m *message, err error) {
 	if id == 0 {
 		return
 	}
-	m.Op, m.ID = opReply, id
+	m.Op = opReply
+	m.ID = id
 	if err != nil {
 		m.Error = err.Error()
 		m.Errno, _ = errors.AsType[syscall.Errno](err)
@@ -206,9 +247,9 @@ func (k *keeper) reply(id uint64, m *message, err error) {
 	k.send(m)
 }
 
-// send can wait, because a controller's reader never does. What a dead one misses, the next gets from list.
+// send never blocks. What a dead controller misses, the next gets from list.
 func (k *keeper) send(m *message) {
 	if k.controller != nil {
-		_ = k.controller.wire.send(m)
+		k.controller.outgoing.add(m)
 	}
 }

@@ -20,97 +20,104 @@ type Identity struct {
 }
 
 func identify(pid int) Identity {
-	e, _ := lookUp(pid) // one that has gone already needs no start time
-	return Identity{PID: pid, Start: e.start, Boot: bootID()}
+	p, _ := readProcess(pid) // one that has gone already needs no start time
+	return Identity{PID: pid, Start: p.start, Boot: bootID()}
 }
 
 func (id Identity) runs() bool {
-	e, ok := lookUp(id.PID)
-	return ok && !e.zombie && e.start == id.Start && id.Boot == bootID()
+	p, ok := readProcess(id.PID)
+	return ok && !p.zombie && p.start == id.Start && id.Boot == bootID()
 }
 
 // endLeftovers ends the trees of an earlier keeper, all at once: SIGTERM, and after the longest grace SIGKILL.
 // A process belongs to one by its identity, by the token in its environment, by
 // sharing a session that one of those started, or by descending from any of them.
-func endLeftovers(leftovers []enrolment) error {
-	h := hunt{tokens: map[string]enrolment{}, leaders: map[int]enrolment{}, examined: map[Identity]bool{}}
+func endLeftovers(leftovers []rosterEntry) error {
+	s := leftoverSearch{
+		tokens:   map[string]rosterEntry{},
+		leaders:  map[int]rosterEntry{},
+		examined: map[Identity]bool{},
+	}
 	for _, l := range leftovers {
-		h.tokens[l.Token] = l
+		s.tokens[l.Token] = l
 		if l.Identity.Boot == bootID() && l.Identity.PID > 0 {
-			h.leaders[l.Identity.PID] = l
+			s.leaders[l.Identity.PID] = l
 		}
 	}
 	began := Awake()
-	for pause := time.Duration(0); ; pause = min(max(2*pause, firstReview), slowReview) {
+	for pause := time.Duration(0); ; pause = nextPoll(pause) {
 		time.Sleep(pause)
-		if err := h.search(); err != nil {
+		if err := s.refresh(); err != nil {
 			return fmt.Errorf("look for leftover processes: %w", err)
 		}
 		waited := Awake() - began
-		if len(h.found) == 0 || waited > h.grace+killWait {
+		if len(s.found) == 0 || waited > s.grace+killWait {
 			return nil
 		}
-		h.found = slices.DeleteFunc(h.found, func(e entry) bool {
+		s.found = slices.DeleteFunc(s.found, func(p processInfo) bool {
 			if pause == 0 {
-				return !deliver(e.pid, syscall.SIGTERM)
+				return !sendSignal(p.pid, syscall.SIGTERM)
 			}
-			return waited >= h.grace && !deliver(e.pid, syscall.SIGKILL)
+			return waited >= s.grace && !sendSignal(p.pid, syscall.SIGKILL)
 		})
-		if len(h.found) == 0 {
+		if len(s.found) == 0 {
 			return nil
 		}
 	}
 }
 
-type hunt struct {
-	tokens  map[string]enrolment
-	leaders map[int]enrolment
+// leftoverSearch finds the processes that belong to some roster entries.
+type leftoverSearch struct {
+	tokens  map[string]rosterEntry
+	leaders map[int]rosterEntry
 	// examined spares reading an environment twice.
 	examined map[Identity]bool
-	found    []entry
+	found    []processInfo
 	// grace is the longest among the trees of which anything was found.
 	grace time.Duration
 }
 
-func (h *hunt) search() error {
-	entries, err := census()
+func (s *leftoverSearch) refresh() error {
+	all, err := listProcesses()
 	if err != nil {
 		return err
 	}
 	// This daemon may itself have been started by a leftover.
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.pid == os.Getpid() })
-	t, roots := tableOf(entries), h.found
+	all = slices.DeleteFunc(all, func(p processInfo) bool { return p.pid == os.Getpid() })
+	t := newProcessTable(all)
+	roots := s.found
 	sessions := map[int]bool{}
-	for _, e := range entries {
-		id := Identity{PID: e.pid, Start: e.start, Boot: bootID()}
-		if h.examined[id] {
+	for _, p := range all {
+		id := Identity{PID: p.pid, Start: p.start, Boot: bootID()}
+		if s.examined[id] {
 			continue
 		}
-		h.examined[id] = true
-		if tree, ok := h.treeOf(id); ok {
-			roots, h.grace = append(roots, e), max(h.grace, tree.Grace)
+		s.examined[id] = true
+		if owner, ok := s.ownerOf(id); ok {
+			roots = append(roots, p)
+			s.grace = max(s.grace, owner.Grace)
 			// A session's id alone proves nothing once its leader has gone: it may be a stranger's by now.
-			if _, recorded := h.leaders[e.session]; recorded || e.session == e.pid {
-				sessions[e.session] = true
+			if _, recorded := s.leaders[p.session]; recorded || p.session == p.pid {
+				sessions[p.session] = true
 			}
 		}
 	}
 	for session := range sessions {
 		roots = append(roots, t.sessions[session]...)
 	}
-	h.found = t.family(roots)
+	s.found = t.tree(roots)
 	return nil
 }
 
-func (h *hunt) treeOf(id Identity) (enrolment, bool) {
-	if tree := h.leaders[id.PID]; tree.Identity == id {
-		return tree, true
+func (s *leftoverSearch) ownerOf(id Identity) (rosterEntry, bool) {
+	if owner := s.leaders[id.PID]; owner.Identity == id {
+		return owner, true
 	}
 	for _, v := range environOf(id.PID) {
 		if token, ok := strings.CutPrefix(v, tokenVariable+"="); ok {
-			tree, ok := h.tokens[token]
-			return tree, ok
+			owner, ok := s.tokens[token]
+			return owner, ok
 		}
 	}
-	return enrolment{}, false
+	return rosterEntry{}, false
 }

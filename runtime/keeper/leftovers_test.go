@@ -57,7 +57,7 @@ func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	gone, strangersOrphan, cmd := session(t, leaver, tokenVariable+"="+rand.Text())
 	cmd.Wait()
 
-	struck, struckChild, _ := session(t, parent)
+	removed, removedChild, _ := session(t, parent)
 
 	path := filepath.Join(t.TempDir(), "roster")
 	open := func() *roster {
@@ -70,12 +70,13 @@ func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	}
 	r := open()
 	tended, _, _ := session(t, parent)
-	r.enrol(r.take(), enrolment{Token: "its keeper lives", Identity: tended})
+	r.record(r.allocate(), rosterEntry{Token: "its keeper lives", Identity: tended})
 	r.self = dead
-	for token, identity := range map[string]Identity{"a": known, unsaved: {}, orphaned: dead, "b": reused, "c": rebooted, "d": gone, "e": struck} {
-		slot := r.take()
-		if r.enrol(slot, enrolment{Token: token, Identity: identity, Grace: 20 * time.Millisecond}); identity == struck {
-			r.strike(slot)
+	for token, identity := range map[string]Identity{"a": known, unsaved: {}, orphaned: dead, "b": reused, "c": rebooted, "d": gone, "e": removed} {
+		slot := r.allocate()
+		r.record(slot, rosterEntry{Token: token, Identity: identity, Grace: 20 * time.Millisecond})
+		if identity == removed {
+			r.remove(slot)
 		}
 	}
 	open()
@@ -87,21 +88,21 @@ func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 			t.Errorf("leftover %d survived", i)
 		}
 	}
-	for i, pid := range []int{reused.PID, reusedChild, rebooted.PID, rebootedChild, strangersOrphan, struckChild, tended.PID} {
+	for i, pid := range []int{reused.PID, reusedChild, rebooted.PID, rebootedChild, strangersOrphan, removedChild, tended.PID} {
 		if !runs(pid) {
 			t.Errorf("stranger %d was ended", i)
 		}
 	}
 }
 
-func TestGlanceAndCensusSeeTheSameFamily(t *testing.T) {
+func TestDescendantsAndTheWholeTableShowTheSameTree(t *testing.T) {
 	leader, child, _ := session(t, "sleep 300 & echo $!; wait")
-	entries, err := census()
+	entries, err := listProcesses()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, view := range map[string]*table{"glance": glance(func(int) bool { return false }), "census": tableOf(entries)} {
-		family := view.family([]entry{{pid: leader.PID, start: leader.Start}})
+	for name, view := range map[string]*processTable{"descendants": descendants(func(int) bool { return false }), "listProcesses": newProcessTable(entries)} {
+		family := view.tree([]processInfo{{pid: leader.PID, start: leader.Start}})
 		if len(family) != 2 || family[1].pid != child || family[1].session != leader.PID {
 			t.Errorf("%s: %+v", name, family)
 		}

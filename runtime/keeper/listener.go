@@ -20,15 +20,16 @@ type listener struct {
 }
 
 func (k *keeper) listen(s socket) ([]int, error) {
-	l := k.listeners[s.Name]
-	if l == nil || l.socket != s || l.node != nil && !l.inPlace() {
-		var err error
-		if l, err = bind(s); err != nil {
-			return nil, err
-		}
-		k.unlisten(s.Name)
-		k.listeners[s.Name] = l
+	held := k.listeners[s.Name]
+	if held != nil && held.socket == s && (held.node == nil || held.inPlace()) {
+		return []int{held.fd}, nil
 	}
+	l, err := bind(s)
+	if err != nil {
+		return nil, err
+	}
+	k.unlisten(s.Name)
+	k.listeners[s.Name] = l
 	return []int{l.fd}, nil
 }
 
@@ -67,7 +68,8 @@ func bind(s socket) (*listener, error) {
 		if err := os.Chmod(address, 0o600); err != nil {
 			return nil, err
 		}
-		if l.node, err = os.Lstat(address); err != nil {
+		l.node, err = os.Lstat(address)
+		if err != nil {
 			return nil, err
 		}
 		local.SetUnlinkOnClose(false)

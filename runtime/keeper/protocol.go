@@ -2,21 +2,13 @@ package keeper
 
 import (
 	"encoding/base64"
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // protocol rises only for a change that an older peer would get wrong. Fields and
-// operations may be added freely: an unknown field is skipped, an unknown operation refused.
+// operations may be added: an unknown field is skipped, an unknown operation refused.
+// A field that must not be skipped needs a Feature.
 const protocol = 1
 
 const (
@@ -32,8 +24,10 @@ type op string
 const (
 	opHello     op = "hello"     // replies with Protocol and Info
 	opListen    op = "listen"    // Socket; replies with its descriptor
+	opListening op = "listening" // Socket.Name; replies with the Socket of that name, if there is one
 	opUnlisten  op = "unlisten"  // Socket.Name
 	opReady     op = "ready"     // this controller works, and takes signals
+	opHeartbeat op = "heartbeat" // this controller is not stuck
 	opFail      op = "fail"      // Error
 	opReplace   op = "replace"   // Path
 	opHandOver  op = "handover"  // this controller is about to exit, having parked its output
@@ -126,67 +120,4 @@ func (e remoteError) Unwrap() error {
 		return nil
 	}
 	return e.errno
-}
-
-// wire is one end of the socket pair. Any goroutine may send; one receives.
-type wire struct {
-	conn    *net.UnixConn
-	sending sync.Mutex
-}
-
-func (w *wire) send(m *message) error {
-	header, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	frame := make([]byte, 0, prefixSize+len(header))
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))
-	frame = binary.BigEndian.AppendUint32(frame, uint32(len(m.body)))
-	frame = append(frame, header...)
-	var rights []byte
-	if len(m.fds) > 0 {
-		rights = unix.UnixRights(m.fds...)
-	}
-
-	w.sending.Lock()
-	defer w.sending.Unlock()
-	n, _, err := w.conn.WriteMsgUnix(frame, rights, nil)
-	// With no room for descriptors, macOS refuses instead of waiting, and so does Linux with too many in flight.
-	for errors.Is(err, syscall.EMSGSIZE) || errors.Is(err, syscall.ETOOMANYREFS) {
-		time.Sleep(time.Millisecond)
-		n, _, err = w.conn.WriteMsgUnix(frame, rights, nil)
-	}
-	if err == nil && (n < len(frame) || len(m.body) > 0) {
-		_, err = (&net.Buffers{frame[n:], m.body}).WriteTo(w.conn)
-	}
-	return err
-}
-
-// receive never reads past its frame, so that descriptors stay with their message.
-func (w *wire) receive() (*message, error) {
-	var prefix [prefixSize]byte
-	control := make([]byte, unix.CmsgSpace(4*maxFDs))
-	n, controlSize, _, _, err := w.conn.ReadMsgUnix(prefix[:], control)
-	if err != nil {
-		return nil, err
-	}
-	m := &message{}
-	if parts, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(parts) > 0 {
-		m.fds, _ = unix.ParseUnixRights(&parts[0]) // whoever expects some notices that they are missing
-	}
-	if _, err := io.ReadFull(w.conn, prefix[n:]); err != nil {
-		return nil, err
-	}
-	headerSize := int(binary.BigEndian.Uint32(prefix[:]))
-	data := make([]byte, headerSize+int(binary.BigEndian.Uint32(prefix[4:])))
-	if _, err := io.ReadFull(w.conn, data); err != nil {
-		return nil, err
-	}
-	if len(data) > headerSize {
-		m.body = data[headerSize:]
-	}
-	if err := json.Unmarshal(data[:headerSize], m); err != nil {
-		return nil, fmt.Errorf("decode frame: %w", err)
-	}
-	return m, nil
 }

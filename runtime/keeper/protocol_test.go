@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"syscall"
 	"testing"
@@ -34,6 +35,28 @@ func TestProtocolOneFrameIsRead(t *testing.T) {
 	if m.Op != opHeld || p.Token != "t" || p.Identity != (Identity{7, 9, "b"}) || string(p.Blob) != "a" || !p.Parked ||
 		string(p.State) != "state" || p.Exit.Code != -1 || p.Exit.Signal != "SIGKILL" || p.Exit.Awake != 6 || p.Exit.At.Year() != 2027 {
 		t.Errorf("%+v", p)
+	}
+}
+
+func TestSpawnRefusesWhatTheKeeperLacks(t *testing.T) {
+	old := &Client{info: Info{Version: "0.1.0"}}
+	_, err := old.Spawn(Command{Token: "t", Requires: []Feature{FeatureSpawnLimits}})
+	if !errors.Is(err, ErrOldKeeper) || !strings.Contains(err.Error(), "stop the daemon and start it again") {
+		t.Errorf("an old keeper: %v", err)
+	}
+	if err := new(keeper).info().require(allFeatures()); err != nil {
+		t.Errorf("this keeper: %v", err)
+	}
+}
+
+func TestEveryFieldOfASpawnIsKnownToTheFirstKeeperOrHasAFeature(t *testing.T) {
+	// When adding a field, add it here with the Feature that Client.Spawn requires when it is set.
+	featureOf := map[string]Feature{"Path": "", "Dir": "", "Argv": "", "Env": "", "Pipes": "", "Stdin": "", "Grace": ""}
+	for field := range reflect.TypeFor[execution]().Fields() {
+		feature, listed := featureOf[field.Name]
+		if !listed || feature != "" && features[feature] == "" {
+			t.Errorf("an older keeper would skip %s in silence", field.Name)
+		}
 	}
 }
 

@@ -25,12 +25,13 @@ type roster struct {
 	file *os.File
 	log  logr.Logger
 	self Identity
-	size int64
-	free []int64
+	// content is what the file should hold, from which it is written again if it is deleted.
+	content []byte
+	free    []int64
 }
 
-// enrolment is a line of the roster.
-type enrolment struct {
+// rosterEntry is a line of the roster.
+type rosterEntry struct {
 	Version int      `json:"version"`
 	Token   string   `json:"token"`
 	Keeper  Identity `json:"keeper"`
@@ -50,16 +51,17 @@ func openRoster(path string, log logr.Logger) (*roster, error) {
 		file.Close()
 		return nil, err
 	}
-	var left []enrolment
+	var left []rosterEntry
 	for line := range bytes.Lines(data) {
-		var e enrolment
+		var e rosterEntry
 		// In a copy of a live daemon's state, the processes still have their keeper.
 		if json.Unmarshal(line, &e) == nil && e.Version == rosterVersion && !e.Keeper.runs() {
 			left = append(left, e)
 		}
 	}
 	if len(left) > 0 {
-		log.Info("the last daemon did not stop cleanly; ending what it left running", "processes", len(left), "level", "warn")
+		log.Info("the last daemon did not stop cleanly; ending what it left running",
+			"processes", len(left), "level", "warn")
 		if err := endLeftovers(left); err != nil {
 			file.Close()
 			return nil, err
@@ -73,15 +75,16 @@ func openRoster(path string, log logr.Logger) (*roster, error) {
 func blankSlot() []byte { return append(bytes.Repeat([]byte{' '}, slotSize-1), '\n') }
 
 func (r *roster) grow(slots int) {
-	r.write(r.size, bytes.Repeat(blankSlot(), slots))
+	end := int64(len(r.content))
+	r.content = append(r.content, make([]byte, slots*slotSize)...)
+	r.write(end, bytes.Repeat(blankSlot(), slots))
 	for i := slots - 1; i >= 0; i-- {
-		r.free = append(r.free, r.size+int64(i)*slotSize)
+		r.free = append(r.free, end+int64(i)*slotSize)
 	}
-	r.size += int64(slots) * slotSize
 }
 
-// take returns the offset of a free slot.
-func (r *roster) take() int64 {
+// allocate returns the offset of a free slot.
+func (r *roster) allocate() int64 {
 	if len(r.free) == 0 {
 		r.grow(slotsAhead)
 	}
@@ -90,21 +93,40 @@ func (r *roster) take() int64 {
 	return slot
 }
 
-func (r *roster) enrol(slot int64, e enrolment) {
-	e.Version, e.Keeper = rosterVersion, r.self
+func (r *roster) record(slot int64, e rosterEntry) {
+	e.Version = rosterVersion
+	e.Keeper = r.self
 	data, _ := json.Marshal(e) // numbers and strings always encode
 	line := blankSlot()
 	copy(line[:slotSize-1], data)
 	r.write(slot, line)
 }
 
-func (r *roster) strike(slot int64) {
+func (r *roster) remove(slot int64) {
 	r.write(slot, blankSlot())
 	r.free = append(r.free, slot)
 }
 
 func (r *roster) write(offset int64, data []byte) {
+	copy(r.content[offset:], data)
 	if _, err := r.file.WriteAt(data, offset); err != nil {
-		r.log.Error(err, "cannot note a process; if the keeper is killed, it may be left running")
+		r.log.Error(err, "cannot write the roster; if the keeper is killed, a process may be left running")
 	}
 }
+
+// restore writes the file again if it has been deleted or replaced.
+func (r *roster) restore() {
+	if IsAt(r.file, r.file.Name()) {
+		return
+	}
+	file, err := os.OpenFile(r.file.Name(), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		r.log.Error(err, "cannot make the roster again; if the keeper is killed, its processes may be left running")
+		return
+	}
+	r.close()
+	r.file = file
+	r.write(0, r.content)
+}
+
+func (r *roster) close() { r.file.Close() }

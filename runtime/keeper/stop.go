@@ -6,98 +6,112 @@ import (
 	"time"
 )
 
-// Descendants that are not our children end without a signal to us, so they are looked for at a falling rate.
+// Descendants that are not the keeper's children end without a SIGCHLD, so they are polled for at a falling rate.
 const (
-	firstReview = 2 * time.Millisecond
-	slowReview  = 200 * time.Millisecond
+	firstPoll   = 2 * time.Millisecond
+	slowestPoll = 200 * time.Millisecond
 )
 
-// stops is the work of ending trees, which sweep does for a whole turn at once.
-type stops struct {
-	// due are to be signalled.
-	due []*child
+// stopState is the work of ending process trees, which advanceStops does for a whole turn at once.
+type stopState struct {
+	toSignal []*child
 	// lingering have been stopped and reaped, and may have descendants left.
-	lingering map[*child]struct{}
-	review    bool
-	interval  time.Duration
-	timer     *time.Timer
+	lingering    map[*child]struct{}
+	pollDue      bool
+	pollInterval time.Duration
+	pollTimer    *time.Timer
 }
 
 // stop sends each signal once, however many controllers ask for it.
 func (k *keeper) stop(c *child, sig syscall.Signal) {
-	if c.stop == sig || c.stop == syscall.SIGKILL {
+	if c.stopSignal == sig || c.stopSignal == syscall.SIGKILL {
 		return
 	}
-	if c.stop = sig; c.waiting == nil {
-		k.due = append(k.due, c)
+	if c.stopSignal == 0 {
+		c.stoppedAt = Awake()
+	}
+	c.stopSignal = sig
+	if c.waiting == nil {
+		k.stops.toSignal = append(k.stops.toSignal, c)
 	}
 }
 
-func (k *keeper) sweep() {
-	review := k.review && len(k.lingering) > 0
-	if k.review = false; len(k.due) == 0 && !review {
+func (k *keeper) advanceStops() {
+	s := &k.stops
+	poll := s.pollDue && len(s.lingering) > 0
+	s.pollDue = false
+	if len(s.toSignal) == 0 && !poll {
 		return
 	}
-	t := glance(func(pid int) bool { return k.running[pid] != nil })
-	for _, c := range k.due {
-		c.signal(t)
+	t := descendants(func(pid int) bool { return k.running[pid] != nil })
+	for _, c := range s.toSignal {
+		c.signalTree(t)
 	}
-	k.due = nil
-	if !review {
-		return
+	s.toSignal = nil
+	if poll {
+		k.pollLingering(t)
 	}
-	for c := range k.lingering {
-		if c.stop == syscall.SIGKILL {
-			c.signal(t) // for what was forked as the signal came
-		} else if c.note(t); syscall.Kill(-c.identity.PID, 0) == nil {
-			continue // the group may have a member that was orphaned since the glance
+}
+
+// pollLingering reports the exit of each stopped child whose whole tree has gone.
+func (k *keeper) pollLingering(t *processTable) {
+	s := &k.stops
+	for c := range s.lingering {
+		if c.stopSignal == syscall.SIGKILL {
+			c.signalTree(t) // for what was forked as the signal came
+		} else {
+			c.updateTree(t)
+			if syscall.Kill(-c.identity.PID, 0) == nil {
+				continue // the group may have a member that was orphaned after t was made
+			}
 		}
-		if len(c.noted) == 0 {
-			delete(k.lingering, c)
+		if len(c.tree) == 0 {
+			delete(s.lingering, c)
 			k.finish(c)
 		}
 	}
-	if k.timer != nil {
-		k.timer.Stop()
+	if s.pollTimer != nil {
+		s.pollTimer.Stop()
 	}
-	if len(k.lingering) > 0 {
-		k.interval = min(max(2*k.interval, firstReview), slowReview)
-		k.timer = k.after(k.interval, func() { k.review = true })
+	if len(s.lingering) > 0 {
+		s.pollInterval = nextPoll(s.pollInterval)
+		s.pollTimer = k.after(s.pollInterval, func() { s.pollDue = true })
 	}
 }
 
-// note brings the list of a child's descendants up to date.
-func (c *child) note(t *table) {
+func nextPoll(last time.Duration) time.Duration { return min(max(2*last, firstPoll), slowestPoll) }
+
+func (c *child) updateTree(t *processTable) {
 	pid := c.identity.PID
-	roots := c.noted
-	leader, taken := t.entry(pid)
-	if taken && c.exit == nil {
+	roots := c.tree
+	leader, pidInUse := t.get(pid)
+	if pidInUse && c.exit == nil {
 		roots = append(roots, leader)
 	}
 	// A pid is not given out again while its session has members, so if it has been, they are not ours.
-	if !taken || c.exit == nil {
+	if !pidInUse || c.exit == nil {
 		roots = append(roots, t.sessions[pid]...)
 	}
-	c.noted = t.family(roots)
+	c.tree = t.tree(roots)
 }
 
-func (c *child) signal(t *table) {
-	c.note(t)
-	// As a group it also reaches those forked this instant. The id is ours while the group has a member.
+func (c *child) signalTree(t *processTable) {
+	c.updateTree(t)
+	// A signal to the group also reaches those forked this instant. The id is ours while the group has a member.
 	group := c.identity.PID
-	if c.exit == nil || slices.ContainsFunc(c.noted, func(e entry) bool { return e.group == group }) {
-		deliver(-group, c.stop)
+	if c.exit == nil || slices.ContainsFunc(c.tree, func(p processInfo) bool { return p.group == group }) {
+		sendSignal(-group, c.stopSignal)
 	}
-	c.noted = slices.DeleteFunc(c.noted, func(e entry) bool {
-		if e.group == group && c.stop != syscall.SIGKILL {
+	c.tree = slices.DeleteFunc(c.tree, func(p processInfo) bool {
+		if p.group == group && c.stopSignal != syscall.SIGKILL {
 			return false // to many programs a second SIGTERM means to give up on cleaning up
 		}
-		return !deliver(e.pid, c.stop)
+		return !sendSignal(p.pid, c.stopSignal)
 	})
 }
 
-// deliver reports false for a process that has gone or is beyond our rights, which it is no use waiting for.
-func deliver(pid int, sig syscall.Signal) bool {
+// sendSignal reports false for a process that has gone or is beyond our rights, which it is no use waiting for.
+func sendSignal(pid int, sig syscall.Signal) bool {
 	if syscall.Kill(pid, sig) != nil {
 		return false
 	}

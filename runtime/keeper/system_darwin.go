@@ -21,11 +21,20 @@ var bootID = sync.OnceValue(func() string {
 	return id
 })
 
-// adoptOrphans has nothing to do: orphans go to launchd, and a census finds them by session.
-func adoptOrphans() {}
+// becomeSubreaper has nothing to do: orphans go to launchd, and listProcesses finds them by session.
+func becomeSubreaper() {}
 
-func forkExec(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
-	return syscall.ForkExec(path, argv, attr)
+// prepareToFork has nothing to do.
+func prepareToFork() error { return nil }
+
+// forkExec has no deadline on macOS. It does not use vfork there, so a child that blocks holds up only its own spawn.
+func forkExec(r forkRequest) (int, error) {
+	sys := &syscall.SysProcAttr{Setpgid: r.controller, Setsid: !r.controller, Setctty: r.terminal, Ctty: 1}
+	pid, err := syscall.ForkExec(r.path, r.argv, &syscall.ProcAttr{Dir: r.dir, Env: r.env, Files: r.files, Sys: sys})
+	if err != nil {
+		return 0, &os.PathError{Op: "exec", Path: r.path, Err: err}
+	}
+	return pid, nil
 }
 
 // pathOfOpen can only give the name, because macOS does not execute a descriptor.
@@ -39,32 +48,32 @@ func peerUID(fd int) (int, error) {
 	return int(cred.Uid), nil
 }
 
-func glance(func(pid int) bool) *table {
-	entries, _ := census() // groups are signalled even so
-	return tableOf(entries)
+func descendants(func(pid int) bool) *processTable {
+	entries, _ := listProcesses() // groups are signalled even so
+	return newProcessTable(entries)
 }
 
-func census() ([]entry, error) {
+func listProcesses() ([]processInfo, error) {
 	all, err := unix.SysctlKinfoProcSlice("kern.proc.all")
-	entries := make([]entry, len(all))
+	entries := make([]processInfo, len(all))
 	for i := range all {
-		entries[i] = entryOf(&all[i])
+		entries[i] = processInfoOf(&all[i])
 	}
 	return entries, err
 }
 
-func lookUp(pid int) (entry, bool) {
+func readProcess(pid int) (processInfo, bool) {
 	info, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
 	if err != nil {
-		return entry{}, false
+		return processInfo{}, false
 	}
-	return entryOf(info), true
+	return processInfoOf(info), true
 }
 
-func entryOf(info *unix.KinfoProc) entry {
+func processInfoOf(info *unix.KinfoProc) processInfo {
 	pid := int(info.Proc.P_pid)
 	session, _ := unix.Getsid(pid) // one that has gone is in none of ours
-	return entry{
+	return processInfo{
 		pid: pid, parent: int(info.Eproc.Ppid), group: int(info.Eproc.Pgid), session: session,
 		start: uint64(info.Proc.P_starttime.Nano()), zombie: info.Proc.P_stat == zombieState,
 	}

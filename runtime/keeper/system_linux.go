@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,20 +21,13 @@ var bootID = sync.OnceValue(func() string {
 })
 
 // listsChildren reports whether the kernel was built with the files that name a thread's children.
-var listsChildren = sync.OnceValue(func() bool { return unix.Access("/proc/thread-self/children", unix.R_OK) == nil })
+var listsChildren = sync.OnceValue(func() bool {
+	return unix.Access("/proc/thread-self/children", unix.R_OK) == nil
+})
 
-// adoptOrphans makes the keeper the parent of descendants that lose theirs, so that a stop finds them without a census.
-func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
-
-// forkExec starts a process with no signal blocked, whatever mask the daemon was started with.
-func forkExec(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil); err != nil {
-		return 0, err
-	}
-	return syscall.ForkExec(path, argv, attr)
-}
+// becomeSubreaper makes the keeper the parent of descendants that lose theirs,
+// so that a stop finds them without listing every process.
+func becomeSubreaper() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 // pathOfOpen names a file that may have no name left. A child's own descriptors are renumbered before its exec.
 func pathOfOpen(f *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), f.Fd()) }
@@ -49,48 +40,63 @@ func peerUID(fd int) (int, error) {
 	return int(cred.Uid), nil
 }
 
-// glance returns a view that costs what is looked at, not the size of the table. Held pids are known not to be orphans.
-func glance(held func(pid int) bool) *table {
+// descendants returns a table of the keeper's descendants, which reads only the processes that are
+// looked up. held reports the keeper's own children, which need not be read to find the orphans.
+func descendants(held func(pid int) bool) *processTable {
 	if !listsChildren() {
-		entries, _ := census() // groups are signalled even so
-		return tableOf(entries)
+		entries, _ := listProcesses() // groups are signalled even so
+		return newProcessTable(entries)
 	}
-	t := &table{entry: lookUp, children: childrenOf, sessions: map[int][]entry{}}
+	t := &processTable{get: readProcess, children: childrenOf, sessions: map[int][]processInfo{}}
 	// Orphans go to the main thread.
 	for _, pid := range threadChildren(os.Getpid(), os.Getpid()) {
 		if held(pid) {
 			continue
 		}
-		if e, ok := lookUp(pid); ok {
+		if e, ok := readProcess(pid); ok {
 			t.sessions[e.session] = append(t.sessions[e.session], e)
 		}
 	}
 	return t
 }
 
-func census() ([]entry, error) {
+func listProcesses() ([]processInfo, error) {
 	pids, err := numbersIn("/proc")
-	entries := make([]entry, 0, len(pids))
+	entries := make([]processInfo, 0, len(pids))
 	for _, pid := range pids {
-		if e, ok := lookUp(pid); ok {
+		if e, ok := readProcess(pid); ok {
 			entries = append(entries, e)
 		}
 	}
 	return entries, err
 }
 
-func lookUp(pid int) (entry, bool) {
+func readProcess(pid int) (processInfo, bool) {
 	var buf [512]byte
 	stat := readProc(procDir(pid)+"/stat", buf[:0])
 	// The name may hold anything, so fields count from the last parenthesis: proc_pid_stat(5), less three.
-	const state, parent, group, session, threads, start = 0, 1, 2, 3, 17, 19
+	const (
+		state   = 0
+		parent  = 1
+		group   = 2
+		session = 3
+		threads = 17
+		start   = 19
+	)
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= start {
-		return entry{}, false
+		return processInfo{}, false
 	}
-	number := func(i int) int { n, _ := strconv.Atoi(string(fields[i])); return n }
-	return entry{
-		pid: pid, parent: number(parent), group: number(group), session: number(session), start: uint64(number(start)),
+	number := func(i int) int {
+		n, _ := strconv.Atoi(string(fields[i]))
+		return n
+	}
+	return processInfo{
+		pid:     pid,
+		parent:  number(parent),
+		group:   number(group),
+		session: number(session),
+		start:   uint64(number(start)),
 		// A main thread that ends before the others reads as a zombie too.
 		zombie: (fields[state][0] == 'Z' || fields[state][0] == 'X') && number(threads) <= 1,
 	}, true
@@ -107,7 +113,8 @@ func childrenOf(pid int) []int {
 
 func threadChildren(pid, thread int) []int {
 	var buf [256]byte
-	return numbers(strings.Fields(string(readProc(procDir(pid)+"/task/"+strconv.Itoa(thread)+"/children", buf[:0]))))
+	list := readProc(procDir(pid)+"/task/"+strconv.Itoa(thread)+"/children", buf[:0])
+	return numbers(strings.Fields(string(list)))
 }
 
 func environOf(pid int) []string {
@@ -133,26 +140,6 @@ func readProc(path string, buf []byte) []byte {
 		}
 		buf = buf[:len(buf)+n]
 	}
-}
-
-func numbersIn(path string) ([]int, error) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	return numbers(names), err
-}
-
-func numbers(words []string) []int {
-	all := make([]int, 0, len(words))
-	for _, word := range words {
-		if n, err := strconv.Atoi(word); err == nil {
-			all = append(all, n)
-		}
-	}
-	return all
 }
 
 // widenPipe lets a writer go on while the controller masks what it has read. The
