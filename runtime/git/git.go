@@ -43,7 +43,7 @@ func (c Client) Command(ctx context.Context, dir string, args ...string) *exec.C
 	if c.Interactive {
 		cmd = exec.CommandContext(ctx, "git", args...)
 	} else {
-		cmd = helper.Command(ctx, "git", args...)
+		cmd = helper.Command(ctx, "git", args...).Cmd
 		env = append(env, "GIT_TERMINAL_PROMPT=0")
 	}
 	cmd.Env = env
