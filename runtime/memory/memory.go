@@ -31,7 +31,6 @@ func TrimAtRest() {
 			trimmed = now
 			runtime.GC() // pools let go only at the second collection
 			debug.FreeOSMemory()
-			unmapProgram()
 		}
 		collected := make(chan struct{})
 		runtime.AddCleanup(new([32]byte), func(c chan struct{}) { close(c) }, collected)
