@@ -48,6 +48,10 @@ type Daemon struct {
 	// StorageError is the last failure to write, until a write succeeds.
 	StorageError string            `json:"storage_error,omitempty"`
 	Notifiers    []status.Notifier `json:"notifiers,omitempty"`
+	// KeeperLacks lists what a keeper of this release can do and the running one cannot.
+	KeeperLacks []string `json:"keeper_lacks,omitempty"`
+	// UpgradeError says why the keeper went back from the binary of the last `daemon restart`.
+	UpgradeError string `json:"upgrade_error,omitempty"`
 }
 
 // Listener is a port that [server] names.

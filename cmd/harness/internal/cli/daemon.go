@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,8 @@ background, logs to daemon.log in the state directory, and this command returns 
 		Use:   "restart",
 		Short: "Have this binary take over, while every process keeps running",
 		Long: `Have this binary take over as the daemon's controller, as after an upgrade.
-Every process keeps its pid, and no output, exit code or firing is lost.`,
+Every process keeps its pid, and no output, exit code or firing is lost.
+If it exits or hangs as it starts, the daemon goes back to the binary that worked, and this command exits 1.`,
 		Example: "  harness daemon restart",
 		Args:    needs(),
 		RunE:    a.restartDaemon,
@@ -103,6 +105,13 @@ func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
 		if d.Version != version.String() {
 			f.add("", text.Warn.Of("this binary is "+version.String()+"; `harness daemon restart` has it take over"))
 		}
+		f.add("Rolled back", text.Warn.Of(d.UpgradeError))
+		if len(d.KeeperLacks) > 0 {
+			f.add("Keeper", text.Warn.Of(d.KeeperVersion+"; until the daemon is stopped and started again, it cannot:"))
+			for _, lack := range d.KeeperLacks {
+				f.add("", text.Warn.Of("- "+lack))
+			}
+		}
 		f.plain("PIDs", fmt.Sprintf("%d (keeper), %d (controller)", d.KeeperPID, d.ControllerPID))
 		f.plain("Harnesses", fmt.Sprint(d.Harnesses))
 		f.plain("Config", a.places.Short(d.Config))
@@ -128,32 +137,41 @@ func (a *app) restartDaemon(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(cmd.Context(), daemonPatience, errors.New("no new controller has answered; see the daemon's log"))
+	timedOut := errors.New("no new controller has answered; see the daemon's log")
+	ctx, cancel := context.WithTimeoutCause(cmd.Context(), daemonTimeout, timedOut)
 	defer cancel()
 	old, err := a.client.Daemon(ctx)
 	if err != nil {
 		return err
 	}
 	// A hang-up means that the controller is being replaced already.
-	if err := a.client.RestartDaemon(ctx, api.Upgrade{Executable: executable}); err != nil && !errors.Is(err, api.ErrHungUp) {
+	err = a.client.RestartDaemon(ctx, api.Upgrade{Executable: executable})
+	if err != nil && !errors.Is(err, api.ErrHungUp) {
 		return err
 	}
-	d := old
-	for d.ControllerPID == old.ControllerPID {
-		time.Sleep(pollInterval)
-		if d, err = a.client.Daemon(ctx); api.Transient(err) {
-			d = old
-		} else if err != nil {
-			return err
-		}
+	d, err := a.waitForNextController(ctx, old.ControllerPID)
+	if err != nil {
+		return err
 	}
-	if d.Version != version.String() {
-		return fmt.Errorf("version %s did not start, so %s goes on running; see the daemon's log", version.String(), d.Version)
+	// A keeper or a controller of 0.1.0 reports no UpgradeError, but then the version tells.
+	if d.UpgradeError != "" || d.Version != version.String() {
+		return fmt.Errorf("%s\nThe daemon went back to version %s, and every process kept running; see its log",
+			cmp.Or(d.UpgradeError, "version "+version.String()+" did not start"), d.Version)
 	}
 	return a.show(d, func() {
 		a.out.Printf("Version %s has taken over. Every process kept running.\n", d.Version)
 		a.configErrors(a.out, d.ConfigErrors)
 	})
+}
+
+func (a *app) waitForNextController(ctx context.Context, oldPID int) (api.Daemon, error) {
+	for {
+		time.Sleep(pollInterval)
+		d, err := a.client.Daemon(ctx)
+		if !api.Transient(err) && (err != nil || d.ControllerPID != oldPID) {
+			return d, err
+		}
+	}
 }
 
 func (a *app) stopDaemon(cmd *cobra.Command, _ []string) error {
@@ -167,13 +185,17 @@ func (a *app) stopDaemon(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	for err = api.ErrHungUp; api.Transient(err); time.Sleep(pollInterval) {
+	err = a.client.StopDaemon(cmd.Context())
+	for api.Transient(err) {
+		time.Sleep(pollInterval)
 		err = a.client.StopDaemon(cmd.Context())
 	}
 	if err != nil && !errors.Is(err, api.ErrNoDaemon) {
 		return err
 	}
-	slow := time.AfterFunc(2*time.Second, func() { a.errs.Printf("Waiting for processes to end; each has its stop_grace.\n") })
+	slow := time.AfterFunc(2*time.Second, func() {
+		a.errs.Printf("Waiting for processes to end; each has its stop_grace.\n")
+	})
 	for pause := pollInterval; alive(d.KeeperPID); pause = min(2*pause, 50*time.Millisecond) {
 		time.Sleep(pause)
 	}

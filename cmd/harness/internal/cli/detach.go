@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// daemonPatience allows for a start that must first end the processes of a daemon that was killed.
-	daemonPatience = 2 * time.Minute
-	pollInterval   = 2 * time.Millisecond
+	// daemonTimeout allows for a start that must first end the processes of a daemon that was killed.
+	daemonTimeout = 2 * time.Minute
+	pollInterval  = 2 * time.Millisecond
 )
 
 // detach starts the daemon in a session of its own and waits until it answers.
@@ -31,20 +31,23 @@ func (a *app) detach(ctx context.Context) (api.Daemon, error) {
 		return none, err
 	}
 	if err := os.MkdirAll(string(a.places.State), 0o700); err != nil {
-		return none, fmt.Errorf("cannot make the state directory: %w; set XDG_STATE_HOME to a place that you can write to", err)
+		return none, fmt.Errorf(
+			"cannot make the state directory: %w; set XDG_STATE_HOME to a place that you can write to", err)
 	}
 	log, err := os.OpenFile(a.places.State.DaemonLog(), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return none, err
 	}
 	defer log.Close()
-	logged, err := log.Seek(0, io.SeekEnd)
+	logStart, err := log.Seek(0, io.SeekEnd)
 	if err != nil {
 		return none, err
 	}
 	child := exec.Command(executable, "daemon", "--config", a.places.Config, "--socket", a.places.Socket)
 	// From the root, the daemon keeps no directory in use.
-	child.Dir, child.Stdout, child.Stderr = "/", log, log
+	child.Dir = "/"
+	child.Stdout = log
+	child.Stderr = log
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := child.Start(); err != nil {
 		return none, err
@@ -54,12 +57,13 @@ func (a *app) detach(ctx context.Context) (api.Daemon, error) {
 	defer fail(nil)
 	go func() {
 		ended := child.Wait()
-		said, _ := io.ReadAll(io.NewSectionReader(log, logged, 16<<10))
-		fail(fmt.Errorf("the daemon did not start: %s", lastWords(string(said), ended)))
+		output, _ := io.ReadAll(io.NewSectionReader(log, logStart, 16<<10))
+		fail(fmt.Errorf("the daemon did not start: %s", finalError(string(output), ended)))
 	}()
-	defer time.AfterFunc(daemonPatience, func() {
+	timeout := time.AfterFunc(daemonTimeout, func() {
 		fail(fmt.Errorf("the daemon (pid %d) does not answer yet; see %s", child.Process.Pid, log.Name()))
-	}).Stop()
+	})
+	defer timeout.Stop()
 
 	client := api.NewClient(a.places.Socket)
 	for ; ctx.Err() == nil; time.Sleep(pollInterval) {
@@ -71,8 +75,8 @@ func (a *app) detach(ctx context.Context) (api.Daemon, error) {
 	return none, context.Cause(ctx)
 }
 
-// lastWords picks out of a daemon's log the error that it ended with.
-func lastWords(log string, ended error) string {
+// finalError picks out of a daemon's log the error that it ended with.
+func finalError(log string, ended error) string {
 	const prefix = "\nharness: "
 	if i := strings.LastIndex("\n"+log, prefix); i >= 0 {
 		return log[i+len(prefix)-1:]
@@ -80,7 +84,8 @@ func lastWords(log string, ended error) string {
 	return fmt.Sprintf("%v\n%s", cmp.Or(ended, errors.New("it was stopped")), log)
 }
 
-// alive reports whether a process exists and is no zombie, which it stays where nothing reaps it, as in some containers.
+// alive reports whether a process exists and is no zombie.
+// It stays a zombie where nothing reaps it, as in some containers.
 func alive(pid int) bool {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	// While other threads are still ending, they hold the process's files.

@@ -25,7 +25,7 @@ type components struct {
 	controller *reconcile.Controller
 	loader     *spec.Loader
 	processes  *process.Manager
-	inlets     *inlets
+	listeners  *listeners
 	routes     *server.Server
 }
 
@@ -47,13 +47,13 @@ func (c *control) assemble() error {
 		Keeper: fmt.Sprint(info.PID, " ", info.StartedAt.UnixNano()), Environ: os.Environ(), Log: c.log,
 	})
 	scrape := counters.Handler(c.scrapeInput)
-	c.inlets = newInlets(c.keeper, c.controller, scrape, c.log)
+	c.listeners = newListeners(c.keeper, c.controller, scrape, c.log)
 	options := c.places.SpecOptions()
 	options.Projects, options.Restarted, options.Log = intent.Projects, !info.Fresh, c.log
 	c.loader, err = spec.Open(options, func(s *spec.Snapshot) {
 		c.alerts.Apply(s)
 		c.controller.Apply(s)
-		c.inlets.apply(s)
+		c.listeners.apply(s)
 	})
 	if err != nil {
 		return err

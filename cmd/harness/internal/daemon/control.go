@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"harness/cmd/harness/internal/places"
 	"harness/cmd/harness/internal/version"
+	"harness/reconcile"
 	"harness/runtime/keeper"
 	"harness/runtime/memory"
 	"harness/status"
@@ -31,28 +33,33 @@ type control struct {
 	components
 
 	socket net.Listener
-	api    *site
+	api    *httpServer
 
-	// closing ends when the controller begins to go, and endRequests ends it.
+	// closing ends when the controller begins to exit, and endRequests ends it.
 	closing     context.Context
 	endRequests context.CancelFunc
-	handover    chan struct{}
-	handingOver sync.Once
+	// handover is closed by requestHandover.
+	handover        chan struct{}
+	requestHandover func()
 }
 
 // Control is the controller. It returns when the daemon has stopped, or when it
 // has handed over to the next controller.
-func Control(p places.Places) error {
+func Control(p places.Places) (err error) {
 	signals := make(chan os.Signal, 8)
 	// With SIGPIPE caught, a closed standard error loses the log and not the daemon.
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+	log := openLog(p.State.DaemonLog())
+	defer func() { log.close(err) }()
 	client, err := keeper.Connect()
 	if err != nil {
 		return err
 	}
-	c := &control{places: p, log: newLogger(stderr(p.State.DaemonLog())), keeper: client, handover: make(chan struct{})}
+	c := &control{places: p, log: log.Logger, keeper: client, handover: make(chan struct{})}
+	c.requestHandover = sync.OnceFunc(func() { close(c.handover) })
 	c.closing, c.endRequests = context.WithCancel(context.Background())
-	lock, err := lockStore(p.State)
+
+	lock, err := lockController(p.State, client.Info().Fresh)
 	if err == nil {
 		defer lock.Close()
 		err = c.start()
@@ -67,33 +74,45 @@ func Control(p places.Places) error {
 }
 
 func (c *control) start() error {
-	info, dir := c.keeper.Info(), c.places.State
-	if err := os.MkdirAll(filepath.Dir(c.places.Socket), 0o700); err != nil {
-		return fmt.Errorf("the control socket: %w", err)
-	}
 	// Listening first makes early clients wait, and not fail.
-	socket, err := c.keeper.Listen("control", "unix", c.places.Socket)
+	socket, err := c.listenOnSocket()
 	if err != nil {
 		return fmt.Errorf("the control socket: %w", err)
 	}
-	// Each start writes it afresh, so it needs no fsync, and a handover leaves it alone for the clients that are reading it.
-	if info.Fresh {
-		if err := os.WriteFile(dir.SocketNote(), []byte(c.places.Socket+"\n"), 0o600); err != nil {
-			c.log.Error(err, "cannot note the socket's path")
-		}
-	}
+	c.socket = ownerOnly{socket}
 	if err := c.assemble(); err != nil {
 		return err
 	}
+	// With a heartbeat before Ready, the keeper goes back from an upgrade whose loop never makes a turn.
+	c.keeper.Heartbeat()
 	if err := c.keeper.Ready(); err != nil {
 		return err
 	}
-	if info.Crashed {
+	if c.keeper.Info().Crashed {
 		c.log.Info("the last controller crashed; output that it had read and not yet written is lost", "level", "warn")
 	}
 	c.log.Info("ready", "version", version.String(), "config", c.places.Config, "socket", c.places.Socket)
-	c.socket = ownerOnly{socket}
 	return nil
+}
+
+// listenOnSocket opens the control socket, and writes its path to the state directory for clients.
+func (c *control) listenOnSocket() (net.Listener, error) {
+	path := c.places.Socket
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	socket, err := c.keeper.Listen("control", "unix", path)
+	if err != nil {
+		return nil, err
+	}
+	// A file that is right is left alone, since a client may be reading it. Each start checks it, so it needs no fsync.
+	pathFile := c.places.State.SocketNote()
+	if written, _ := os.ReadFile(pathFile); string(written) != path+"\n" {
+		if err := os.WriteFile(pathFile, []byte(path+"\n"), 0o600); err != nil {
+			c.log.Error(err, "cannot write the socket's path for clients")
+		}
+	}
+	return socket, nil
 }
 
 // run serves until the daemon stops or hands over.
@@ -103,36 +122,72 @@ func (c *control) run(signals <-chan os.Signal) error {
 	ended := make(chan error, 1)
 	go func() { ended <- c.controller.Run(ctx) }()
 	// The first turn publishes every status, and no client should see less.
-	if c.controller.Sync() != nil {
-		return <-ended
+	if !c.waitForTurn() {
+		return c.afterLoop(<-ended)
 	}
+	c.keeper.Heartbeat()
+	go c.sendHeartbeats()
 	go memory.TrimAtRest()
-	c.inlets.open()
+	c.listeners.open()
 	c.api = serve(&http.Server{Handler: c.routes.Handler(), ReadHeaderTimeout: time.Minute}, c.socket)
 	for {
 		select {
 		case sig := <-signals:
-			c.signalled(sig)
+			c.handleSignal(sig)
 		case <-c.keeper.Gone():
 			return errors.New("the keeper has gone; the next `harness daemon` ends what it left running")
 		case <-c.handover:
-			c.closeDoors()
+			c.stopServing()
 			endLoop()
 			err := <-ended
 			c.log.Info("handing over to the next controller")
 			return errors.Join(err, c.handOver())
 		case err := <-ended:
-			c.closeDoors()
-			if err != nil {
-				return errors.Join(err, c.handOver())
-			}
-			c.log.Info("stopped")
-			return errors.Join(c.closeStores(), c.keeper.Shutdown())
+			c.stopServing()
+			return c.afterLoop(err)
 		}
 	}
 }
 
-func (c *control) signalled(sig os.Signal) {
+// afterLoop follows a loop that ended by itself: with an error for the next controller to mend, or after a stop.
+func (c *control) afterLoop(err error) error {
+	if err != nil {
+		return errors.Join(err, c.handOver())
+	}
+	c.log.Info("stopped")
+	return errors.Join(c.closeStores(), c.keeper.Shutdown())
+}
+
+// waitForTurn waits until the loop has made a turn, even one whose commit failed. It returns false if the loop has ended.
+func (c *control) waitForTurn() bool { return !errors.Is(c.controller.Sync(), reconcile.ErrClosing) }
+
+// sendHeartbeats tells the keeper each time that the loop has answered. It
+// ends when the controller begins to exit, so that an exit which hangs is noticed too.
+func (c *control) sendHeartbeats() {
+	for range time.Tick(keeper.HeartbeatInterval) {
+		if c.closing.Err() != nil || !c.waitForTurn() {
+			return
+		}
+		c.keeper.Heartbeat()
+		c.restoreSocket()
+	}
+}
+
+// restoreSocket makes the control socket again if it has been deleted, and has the next controller serve it.
+func (c *control) restoreSocket() {
+	if _, err := os.Lstat(c.places.Socket); !errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	socket, err := c.listenOnSocket()
+	if err != nil {
+		return // no controller could start without it, so this one goes on
+	}
+	socket.Close()
+	c.log.Info("the control socket was deleted, and has been made again", "level", "warn")
+	c.requestHandover()
+}
+
+func (c *control) handleSignal(sig os.Signal) {
 	switch sig {
 	case syscall.SIGHUP:
 		go c.loader.Reload()
@@ -142,13 +197,15 @@ func (c *control) signalled(sig os.Signal) {
 	}
 }
 
-// closeDoors answers the requests in progress, and takes no more from anywhere.
-func (c *control) closeDoors() {
+// stopServing answers the requests in progress, and takes no more from anywhere.
+func (c *control) stopServing() {
 	c.api.stopAccepting()
 	c.endRequests()
-	var doors sync.WaitGroup
-	doors.Go(c.api.close)
-	doors.Go(c.inlets.close)
-	doors.Wait()
+	var servers sync.WaitGroup
+	servers.Go(c.api.close)
+	servers.Go(c.listeners.close)
+	servers.Wait()
 	c.loader.Close()
+	// What is left of the exit gets the watchdog's whole limit.
+	c.keeper.Heartbeat()
 }

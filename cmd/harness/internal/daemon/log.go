@@ -2,18 +2,61 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sys/unix"
+
+	"harness/runtime/keeper"
 )
 
-// maxDaemonLog is the size at which daemon.log is moved to daemon.log.1.
-const maxDaemonLog = 8 << 20
+// daemonLog is the log of the keeper or the controller, which goes to standard error.
+type daemonLog struct {
+	logr.Logger
 
-func newLogger(w io.Writer) logr.Logger {
-	return logr.FromSlogHandler(warnings{slog.NewTextHandler(w, nil)})
+	// Either standard error is the file at path, as in a detached daemon, or it is written through queue.
+	path  string
+	queue *queuedStderr
+}
+
+func openLog(path string) *daemonLog {
+	l := &daemonLog{path: path}
+	var w io.Writer = cappedStderr{path}
+	if !keeper.IsAt(os.Stderr, path) {
+		l.queue = newQueuedStderr()
+		w = l.queue
+	}
+	l.Logger = logr.FromSlogHandler(warnings{slog.NewTextHandler(w, nil)})
+	return l
+}
+
+// restore makes daemon.log again if it was standard error and has been deleted. The next controller inherits it.
+func (l *daemonLog) restore() error {
+	if l.queue != nil || keeper.IsAt(os.Stderr, l.path) {
+		return nil
+	}
+	file, err := os.OpenFile(l.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(unix.Dup2(int(file.Fd()), unix.Stdout), unix.Dup2(int(file.Fd()), unix.Stderr))
+}
+
+// close writes what is queued, before the process exits with exitErr.
+func (l *daemonLog) close(exitErr error) {
+	if l.queue == nil {
+		return
+	}
+	l.queue.flush()
+	if exitErr != nil {
+		// The error is about to be printed, which blocks if nobody reads it.
+		time.AfterFunc(flushTimeout, func() { os.Exit(1) })
+	}
 }
 
 // warnings gives logr the level that it lacks: the pair "level", "warn" makes a line a WARN.
@@ -37,33 +80,3 @@ func (h warnings) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func (h warnings) WithGroup(name string) slog.Handler { return warnings{h.Handler.WithGroup(name)} }
-
-// cappedLog is standard error when that is the file at path. The keeper has the
-// same file open, so it is copied and emptied rather than renamed.
-type cappedLog struct {
-	path string
-	size int64
-}
-
-// stderr returns standard error, capped if it is the log of a detached daemon.
-func stderr(path string) io.Writer {
-	ours, _ := os.Stderr.Stat()
-	file, _ := os.Stat(path)
-	if !os.SameFile(ours, file) {
-		return os.Stderr
-	}
-	return &cappedLog{path: path, size: file.Size()}
-}
-
-// Write is called by one handler, which serializes its calls.
-func (l *cappedLog) Write(p []byte) (int, error) {
-	if l.size += int64(len(p)); l.size > maxDaemonLog {
-		l.size = int64(len(p))
-		// With no room for the copy, the cap matters all the more.
-		if old, err := os.ReadFile(l.path); err == nil {
-			_ = os.WriteFile(l.path+".1", old, 0o600)
-		}
-		_ = os.Stderr.Truncate(0)
-	}
-	return os.Stderr.Write(p)
-}

@@ -1,33 +1,25 @@
 package daemon
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"crypto/subtle"
+	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sys/unix"
 
 	"harness/cmd/harness/internal/api"
 	"harness/runtime/keeper"
-	"harness/schema"
-	"harness/spec/disk"
 )
 
-const (
-	// rebindEvery is how often a port that could not be bound is tried again.
-	rebindEvery = 2 * time.Second
-	// maxCredential bounds a certificate, key or token file.
-	maxCredential = 1 << 20
-)
+// rebindEvery is how often a port that could not be bound is tried again.
+const rebindEvery = 2 * time.Second
 
 // port is a TCP listener that follows a key of [server].
 type port struct {
@@ -37,22 +29,26 @@ type port struct {
 	log       logr.Logger
 	// report, if set, is told where the port is open, or nil, and what went wrong.
 	report func(net.Addr, error)
+	// resumes has the port serve the socket of an earlier controller while its own address cannot be bound.
+	resumes bool
 	// certificate is nil for plain HTTP. Each connection gets the one that is current.
 	certificate atomic.Pointer[tls.Certificate]
 
-	mu      sync.Mutex
-	site    *site
+	mu sync.Mutex
+	// server serves socket, which was bound to address. Both are nil while the port is closed.
+	server  *httpServer
+	socket  *net.TCPListener
 	address string
 	err     error
 	retry   *time.Timer
 	closed  bool
-	// retiring counts the sites that an edit has replaced, until their requests end.
+	// retiring counts the servers that an edit has replaced, until their requests end.
 	retiring sync.WaitGroup
 }
 
-// follow listens on address, or nowhere if that is "". If problem is not nil, or
+// apply listens on address, or nowhere if that is "". If problem is not nil, or
 // the address cannot be bound, what was being served goes on.
-func (p *port) follow(address string, problem error) {
+func (p *port) apply(address string, problem error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.retry != nil {
@@ -62,72 +58,138 @@ func (p *port) follow(address string, problem error) {
 		return
 	}
 	if problem == nil {
-		if problem = p.bind(address); problem != nil {
-			p.retry = time.AfterFunc(rebindEvery, func() { p.follow(address, nil) })
+		problem = p.bind(address)
+		if problem != nil {
+			p.retry = time.AfterFunc(rebindEvery, func() { p.apply(address, nil) })
 		}
 	}
 	if problem != nil && (p.err == nil || p.err.Error() != problem.Error()) {
 		p.log.Error(problem, "cannot listen", "listener", p.name)
 	}
 	p.err = problem
-	if p.report != nil && p.site != nil {
-		p.report(p.site.listener.Addr(), problem)
+	if p.report != nil && p.server != nil {
+		p.report(p.socket.Addr(), problem)
 	} else if p.report != nil {
 		p.report(nil, problem)
 	}
 }
 
 func (p *port) bind(address string) error {
-	if p.site != nil && address == p.address {
+	if address == "" {
+		return p.unlisten()
+	}
+	if p.server != nil && address == p.address {
 		return nil
 	}
-	var next *site
-	if address == "" {
-		if err := p.keeper.Unlisten(p.name); err != nil {
-			return err
-		}
-	} else {
-		listener, err := p.keeper.Listen(p.name, "tcp", address)
-		if err != nil && p.site != nil && samePort(address, p.address) {
-			// Our own socket is in the way, as when 127.0.0.1:80 becomes 0.0.0.0:80.
-			if err = p.bind(""); err == nil {
-				return p.bind(address)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		next = serve(p.newServer(), maybeTLS{Listener: listener, port: p})
-		p.log.Info("listening", "listener", p.name, "address", listener.Addr().String())
+	err := p.listen(address)
+	if err == nil {
+		return nil
 	}
-	if old := p.site; old != nil {
-		old.stopAccepting()
-		p.retiring.Go(old.close)
+	if p.server == nil {
+		p.resumeOrRelease()
 	}
-	p.site, p.address = next, address
+	if p.server == nil || !errors.Is(err, syscall.EADDRINUSE) || !isOnlyConflict(p.socket, address) {
+		return err
+	}
+	// Our own socket is in the way, as when 127.0.0.1:80 becomes 0.0.0.0:80.
+	previous := p.socket.Addr().String()
+	if err := p.unlisten(); err != nil {
+		return err
+	}
+	if err := p.listen(address); err != nil {
+		return errors.Join(err, p.listen(previous))
+	}
 	return nil
 }
 
-func samePort(a, b string) bool {
-	return a[strings.LastIndexByte(a, ':')+1:] == b[strings.LastIndexByte(b, ':')+1:]
+// resumeOrRelease deals with a socket that the keeper holds from an earlier controller,
+// on which connections would otherwise wait for good.
+func (p *port) resumeOrRelease() {
+	held := p.keeper.Listening(p.name)
+	if held == "" || !p.resumes || p.listen(held) != nil {
+		_ = p.unlisten() // it fails only when the keeper has gone
+	}
+}
+
+func (p *port) listen(address string) error {
+	listener, err := p.keeper.Listen(p.name, "tcp", address)
+	if err != nil {
+		return err
+	}
+	p.retire()
+	p.server = serve(p.newServer(), maybeTLS{Listener: listener, port: p})
+	p.socket = listener.(*net.TCPListener)
+	p.address = address
+	p.log.Info("listening", "listener", p.name, "address", listener.Addr().String())
+	return nil
+}
+
+func (p *port) unlisten() error {
+	if err := p.keeper.Unlisten(p.name); err != nil {
+		return err
+	}
+	p.retire()
+	return nil
+}
+
+// retire closes the socket, and lets the requests in progress finish.
+func (p *port) retire() {
+	if p.server == nil {
+		return
+	}
+	p.server.stopAccepting()
+	p.retiring.Go(p.server.close)
+	p.server = nil
+	p.socket = nil
+}
+
+// isOnlyConflict reports whether address could be bound if ours were closed. It finds out without closing
+// it, by binding a second socket while both have SO_REUSEPORT, which another program's socket still refuses.
+func isOnlyConflict(ours *net.TCPListener, address string) bool {
+	wanted, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil || wanted.Port != ours.Addr().(*net.TCPAddr).Port {
+		return false
+	}
+	raw, err := ours.SyscallConn()
+	if err != nil {
+		return false
+	}
+	setReusePort(raw, 1)
+	defer setReusePort(raw, 0)
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		setReusePort(raw, 1)
+		return nil
+	}}
+	second, err := config.Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return false
+	}
+	second.Close()
+	return true
+}
+
+// setReusePort ignores a failure, which makes the bind that follows fail.
+func setReusePort(socket syscall.RawConn, value int) {
+	_ = socket.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, value) })
 }
 
 // status is nil for a port that is not named.
 func (p *port) status() *api.Listener {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.site == nil && p.err == nil {
+	if p.server == nil && p.err == nil {
 		return nil
 	}
 	l := &api.Listener{Name: p.name}
 	if p.err != nil {
 		l.Error = p.err.Error()
 	}
-	if p.site != nil {
-		if l.URL = "http://"; p.certificate.Load() != nil {
+	if p.server != nil {
+		l.URL = "http://"
+		if p.certificate.Load() != nil {
 			l.URL = "https://"
 		}
-		l.URL += p.site.listener.Addr().String()
+		l.URL += p.socket.Addr().String()
 	}
 	return l
 }
@@ -135,80 +197,10 @@ func (p *port) status() *api.Listener {
 func (p *port) close() {
 	p.mu.Lock()
 	p.closed = true
-	site := p.site
+	server := p.server
 	p.mu.Unlock()
-	if site != nil {
-		site.close()
+	if server != nil {
+		server.close()
 	}
 	p.retiring.Wait()
-}
-
-// maybeTLS lets TLS be turned on or off without the port being bound again.
-type maybeTLS struct {
-	net.Listener
-
-	port *port
-}
-
-func (l maybeTLS) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if certificate := l.port.certificate.Load(); err == nil && certificate != nil {
-		conn = tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12})
-	}
-	return conn, err
-}
-
-// loadCertificate turns TLS on, or off if certFile is "". A pair that cannot be loaded leaves the last one in use.
-func (p *port) loadCertificate(certFile, keyFile string) error {
-	if certFile == "" {
-		p.certificate.Store(nil)
-		return nil
-	}
-	cert, certErr := disk.ReadFile(certFile, maxCredential)
-	key, keyErr := disk.ReadFile(keyFile, maxCredential)
-	pair, err := tls.X509KeyPair(cert, key)
-	if err = cmp.Or(certErr, keyErr, err); err != nil {
-		return fmt.Errorf("webhook_tls_cert_file and webhook_tls_key_file: %w", err)
-	}
-	p.certificate.Store(&pair)
-	return nil
-}
-
-// guard lets a request through only with the token of metrics_token_file, if there is one.
-type guard struct {
-	next http.Handler
-	// want is the hash of the token, so that comparing takes as long for any guess.
-	want atomic.Pointer[[sha256.Size]byte]
-}
-
-func (g *guard) load(tokenFile string) error {
-	if tokenFile == "" {
-		g.want.Store(nil)
-		return nil
-	}
-	data, err := disk.ReadFile(tokenFile, maxCredential)
-	token := strings.TrimSpace(schema.PromptText(data))
-	if err == nil && token == "" {
-		err = errors.New(tokenFile + " is empty")
-	}
-	if err != nil {
-		// No token hashes to zero, so nobody gets in.
-		g.want.Store(new([sha256.Size]byte))
-		return fmt.Errorf("metrics_token_file: %w", err)
-	}
-	g.want.Store(new(sha256.Sum256([]byte(token))))
-	return nil
-}
-
-func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if want := g.want.Load(); want != nil {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(token))
-		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "a bearer token is required", http.StatusUnauthorized)
-			return
-		}
-	}
-	g.next.ServeHTTP(w, r)
 }

@@ -23,17 +23,19 @@ func (c *control) Stop() error { return syscall.Kill(c.keeper.Info().PID, syscal
 func (c *control) Restart(ctx context.Context, executable string) error {
 	if executable == "" {
 		var err error
-		if executable, err = places.Executable(); err != nil {
+		executable, err = places.Executable()
+		if err != nil {
 			return err
 		}
 	}
 	if err := checkBinary(ctx, executable); err != nil {
-		return reconcile.Refuse(reconcile.ErrInvalid, "%s cannot take over, so this controller goes on: %v", executable, err)
+		return reconcile.Refuse(reconcile.ErrInvalid,
+			"%s cannot take over, so this controller goes on: %v", executable, err)
 	}
 	if err := c.keeper.Replace(executable); err != nil {
 		return err
 	}
-	c.handingOver.Do(func() { close(c.handover) })
+	c.requestHandover()
 	return nil
 }
 
@@ -47,10 +49,10 @@ func checkBinary(ctx context.Context, executable string) error {
 	if err != nil {
 		return err
 	}
-	var said struct {
+	var reply struct {
 		Version string `json:"version"`
 	}
-	if json.Unmarshal(out, &said) != nil || said.Version == "" {
+	if json.Unmarshal(out, &reply) != nil || reply.Version == "" {
 		return errors.New("it does not answer `version --json` as Harness does")
 	}
 	return nil

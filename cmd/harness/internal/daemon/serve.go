@@ -21,9 +21,9 @@ const (
 	requestGrace = 10 * time.Second
 )
 
-// site is an HTTP server on one listener. Unlike http.Server.Shutdown, its close
+// httpServer is an HTTP server on one listener. Unlike http.Server.Shutdown, its close
 // answers a request that arrives on a connection which it has already accepted.
-type site struct {
+type httpServer struct {
 	server   *http.Server
 	listener net.Listener
 	served   chan struct{}
@@ -34,8 +34,13 @@ type site struct {
 	busyUntil map[net.Conn]time.Time
 }
 
-func serve(server *http.Server, listener net.Listener) *site {
-	s := &site{server: server, listener: listener, served: make(chan struct{}), busyUntil: map[net.Conn]time.Time{}}
+func serve(server *http.Server, listener net.Listener) *httpServer {
+	s := &httpServer{
+		server:    server,
+		listener:  listener,
+		served:    make(chan struct{}),
+		busyUntil: map[net.Conn]time.Time{},
+	}
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.closing.Load() {
@@ -45,10 +50,11 @@ func serve(server *http.Server, listener net.Listener) *site {
 	})
 	// Its own messages quote what strangers send, and any of them could fill the log.
 	server.ErrorLog = log.New(io.Discard, "", 0)
-	also := server.ConnState
+	connState := server.ConnState
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
-		if s.track(conn, state); also != nil {
-			also(conn, state)
+		s.track(conn, state)
+		if connState != nil {
+			connState(conn, state)
 		}
 	}
 	go func() {
@@ -58,7 +64,7 @@ func serve(server *http.Server, listener net.Listener) *site {
 	return s
 }
 
-func (s *site) track(conn net.Conn, state http.ConnState) {
+func (s *httpServer) track(conn net.Conn, state http.ConnState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch state {
@@ -73,7 +79,7 @@ func (s *site) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
-func (s *site) busy() bool {
+func (s *httpServer) busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, until := range s.busyUntil {
@@ -85,15 +91,16 @@ func (s *site) busy() bool {
 }
 
 // stopAccepting leaves new connections waiting on the keeper's copy of the socket.
-func (s *site) stopAccepting() {
+func (s *httpServer) stopAccepting() {
 	s.closing.Store(true)
 	_ = s.listener.Close()
 	<-s.served
 }
 
-func (s *site) close() {
+func (s *httpServer) close() {
 	s.stopAccepting()
-	for deadline := time.Now().Add(requestGrace); s.busy() && time.Now().Before(deadline); {
+	deadline := time.Now().Add(requestGrace)
+	for s.busy() && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
 	_ = s.server.Close()

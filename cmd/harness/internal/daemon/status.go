@@ -18,7 +18,8 @@ func (c *control) Status() api.Daemon {
 	d := api.Daemon{
 		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
 		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
-		Listeners: c.inlets.listeners(), Notifiers: c.alerts.Notifiers(),
+		Listeners: c.listeners.status(), Notifiers: c.alerts.Notifiers(),
+		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError,
 	}
 	if err := cmp.Or(c.controller.StorageError(), c.logs.Err()); err != nil {
 		d.StorageError = err.Error()
@@ -27,7 +28,7 @@ func (c *control) Status() api.Daemon {
 }
 
 // Sources lists the webhooks and channels.
-func (c *control) Sources() []status.Source { return c.inlets.sources() }
+func (c *control) Sources() []status.Source { return c.listeners.sources() }
 
 // Terminal returns the terminal of a live process.
 func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.processes.Terminal(token) }

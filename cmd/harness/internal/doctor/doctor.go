@@ -164,6 +164,7 @@ func (e *exam) checkDaemon() string {
 		e.add(Warn, "", fmt.Sprintf("reads %s, and these checks read %s", e.places.Short(d.Config), e.places.Short(e.places.Config)),
 			"Give both the same --config or HARNESS_CONFIG.")
 	}
+	e.checkKeeper()
 	fine := fmt.Sprintf("running version %s (pid %d)", d.Version, d.KeeperPID)
 	if d.KeeperVersion != d.Version {
 		fine += "; its keeper stays at " + d.KeeperVersion + " until the daemon is next stopped"
