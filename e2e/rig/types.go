@@ -13,7 +13,9 @@ type Daemon struct {
 	ConfigErrors   []Problem `json:"config_errors"`
 	ConfigWarnings []Problem `json:"config_warnings"`
 	Listeners      []struct{ Name, URL, Error string }
-	StorageError   string `json:"storage_error"`
+	StorageError   string   `json:"storage_error"`
+	KeeperLacks    []string `json:"keeper_lacks"`
+	UpgradeError   string   `json:"upgrade_error"`
 }
 
 // Problem is a config error or warning.
