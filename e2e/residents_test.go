@@ -201,7 +201,7 @@ func TestUserReport3UnrelatedEditsRestartNothing(t *testing.T) {
 			r.Write(filepath.Join(r.DropIns, "job.toml"), commandTable("job", `schedule = "@daily"`, "true"))
 		},
 		func() { r.Save(reordered) },
-		func() { r.Save("# Moved.\n"); r.Write(moved, reordered) },
+		func() { r.Write(moved, reordered); r.Save("# Moved.\n") },
 	} {
 		edit()
 		r.OK("reload", "--wait")

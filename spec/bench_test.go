@@ -32,8 +32,8 @@ func BenchmarkSave(b *testing.B) {
 			b.Run(fmt.Sprintf("dropins=%v/%d", dropIns, n), func(b *testing.B) {
 				s, text := fleetOf(b, n, dropIns)
 				target := map[bool]string{true: "harness_d/new.toml", false: "harness.toml"}[dropIns]
-				l := s.open()
-				_ = l.c.copies.Flush()
+				s.open().Close() // so that the copies are synced before the timing
+				s.open()
 				for i := 0; b.Loop(); i++ {
 					b.StopTimer()
 					want := fmt.Sprint(i)

@@ -11,14 +11,15 @@ import (
 
 	"pgregory.net/rapid"
 
-	"harness/spec/lastgood"
+	"harness/schema"
+	"harness/spec/watch"
 )
 
 const (
 	hook    = "[webhook.ci]\nverify = \"bearer\"\nsecret = \"${TOKEN}\"\nenv_file = \"~/config/env\"\n"
 	bound   = "[harness.build]\nharness = \"command\"\nargv = [\"make\"]\ntriggers = [\"webhook.ci\"]\n"
 	broken  = "[harness.oops\n"
-	almost  = removalGrace - time.Millisecond
+	almost  = gracePeriod - time.Millisecond
 	withEnv = "env_file = \"env\"\n"
 )
 
@@ -42,7 +43,7 @@ func TestLastGoodIsPerFileAndOutlivesTheDaemon(t *testing.T) {
 	}
 }
 
-func TestARemovalIsBelievedOnlyOnceItHasLasted(t *testing.T) {
+func TestAFileThatLooksCutShortAppliesOnlyOnceThatHasLasted(t *testing.T) {
 	whole := resident("a", "1") + resident("b", "1") + "enabled = true\n"
 	for name, c := range map[string]struct {
 		save func(*site)
@@ -70,7 +71,7 @@ func TestARemovalIsBelievedOnlyOnceItHasLasted(t *testing.T) {
 			if now := s.restart(); names(now) != "a b" || !now.Harnesses["b"].Enabled {
 				t.Fatal("a restart in mid-save lost something")
 			}
-			now := s.after(removalGrace)
+			now := s.after(gracePeriod)
 			if s.expect(now, c.left); now.Harnesses["b"] != nil && now.Harnesses["b"].Enabled {
 				t.Error("b is still enabled")
 			}
@@ -79,19 +80,62 @@ func TestARemovalIsBelievedOnlyOnceItHasLasted(t *testing.T) {
 	}
 }
 
-func TestAnAdditionDoesNotWaitForARemoval(t *testing.T) {
+func TestASaveIsOneStep(t *testing.T) {
 	s := newSite(t)
 	s.write("harness.toml", resident("old", "1"))
-	s.look()
+	first := s.look()
 	s.write("harness.toml", resident("new", "1"))
-	s.expect(s.look(), "new old")
-	s.expect(s.after(removalGrace), "new")
+	if s.look() != first || s.after(almost) != first {
+		t.Fatal("part of a save was published")
+	}
+	s.expect(s.after(gracePeriod), "new")
+}
 
-	// An addition whose version is never accepted does not stay.
-	s.write("harness.toml", resident("newer", "1"))
-	s.expect(s.look(), "new newer")
-	s.write("harness.toml", broken)
-	s.expect(s.look(), "new", "harness.toml:1:")
+func TestAWholeSaveRemovesAtOnce(t *testing.T) {
+	s := newSite(t)
+	s.write("env", "A=1\nB=2\n")
+	s.write("harness.toml", resident("a", "1")+resident("b", "1")+withEnv+resident("c", "1"))
+	s.look()
+	s.write("harness.toml", resident("b", "1")+withEnv+resident("c", "1"))
+	s.expect(s.look(), "b c")
+	s.replace("harness.toml", resident("b", "1")+withEnv)
+	before := s.look()
+	s.expect(before, "b")
+	s.replace("env", "A=1\n")
+	if s.look().Harnesses["b"].ExecDigest == before.Harnesses["b"].ExecDigest {
+		t.Error("the removed variable is still there")
+	}
+	s.replace("harness.toml", "")
+	s.expect(s.look(), "")
+}
+
+func TestABrokenSaveLeavesTheValidOneBeforeItInForce(t *testing.T) {
+	const typo, badLink = "enabeld = true\n", "after = [\"nobody\"]\n"
+	a, b, z := resident("a", "1"), resident("b", "1"), resident("z", "1")
+	for name, c := range map[string]struct {
+		saves []string
+		want  string
+	}{
+		"a typo":                       {[]string{a + b, a + b + typo}, "a b"},
+		"a syntax error":               {[]string{a + b, "", broken}, "a b"},
+		"two bad links":                {[]string{a + b, a + b + badLink, "\n" + a + b + badLink}, "a b"},
+		"a removal, then a typo":       {[]string{a, a + typo}, "a"},
+		"the start of the broken save": {[]string{b, b + z + typo}, "a z"},
+		"a writer that died":           {[]string{a, a + "[harness.z"}, "a z"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.write("harness.toml", a+z)
+			s.look()
+			for _, text := range c.saves {
+				s.write("harness.toml", text)
+				s.look()
+			}
+			s.expect(s.after(gracePeriod), c.want, "harness.toml:")
+			s.restart()
+			s.expect(s.after(gracePeriod), c.want, "harness.toml:")
+		})
+	}
 }
 
 func TestLastGoodSurvivesTheEmptyMomentOfEveryBrokenSave(t *testing.T) {
@@ -125,7 +169,7 @@ func TestInAConflictTheFileThatChangedIsRejected(t *testing.T) {
 	}
 	s.remove("harness_d/z.toml")
 	s.look()
-	now := s.after(removalGrace)
+	now := s.after(gracePeriod)
 	if s.expect(now, "web"); arg(now, "web") != "global" {
 		t.Fatal("the rejected file was not tried again")
 	}
@@ -144,10 +188,10 @@ func TestATableThatAnotherFileNeedsCannotBeRemoved(t *testing.T) {
 	s.remove("harness_d/hook.toml")
 	s.write("harness_d/b.toml", bound+resident("other", "1"))
 	s.expect(s.look(), "build other")
-	s.expect(s.after(removalGrace), "build other", `hook.toml:1:1: webhook "ci" stays in force, because removing it would break harness_d/b.toml:4:1`)
+	s.expect(s.after(gracePeriod), "build other", `hook.toml:1:1: webhook "ci" stays in force, because removing it would break harness_d/b.toml:4:1`)
 	s.write("harness_d/b.toml", resident("other", "1"))
 	s.look()
-	now := s.after(removalGrace)
+	now := s.after(gracePeriod)
 	if s.expect(now, "other"); len(now.Webhooks) != 0 || len(now.Secrets) != 0 {
 		t.Error("the webhook is still there")
 	}
@@ -185,11 +229,13 @@ func TestCommentsOrderAndMovesChangeNoMeaning(t *testing.T) {
 	}
 	s.write("env", "\ufeff# secrets\r\nexport B = \"2\"\r\nA=1")
 	same(s.look())
+	s.write("harness.toml", resident("b", "1")+resident("a", "1")+withEnv+"stop_grace = 90\n")
+	same(s.look())
 	s.write("harness.toml", resident("b", "1"))
 	same(s.look())
 	s.write("harness_d/a.toml", "\ufeff# moved\r\n[harness]\r\na = { stop_grace = '1m30s', env_file = '../env', argv = ['serve', '1'], harness = 'command', restart = 'always' }")
 	same(s.look())
-	now := s.after(removalGrace)
+	now := s.after(gracePeriod)
 	if same(now); now.Harnesses["a"].File != s.path("harness_d/a.toml") || now.Harnesses["a"].Line != 3 {
 		t.Errorf("a is at %s:%d", now.Harnesses["a"].File, now.Harnesses["a"].Line)
 	}
@@ -203,7 +249,7 @@ func TestTwoFilesCanSwapTables(t *testing.T) {
 	s.write("harness_d/1.toml", resident("b", "2"))
 	s.write("harness_d/2.toml", resident("a", "2"))
 	s.expect(s.look(), "a b")
-	now := s.after(removalGrace)
+	now := s.after(gracePeriod)
 	if s.expect(now, "a b"); arg(now, "a")+arg(now, "b") != "22" {
 		t.Error("the swap did not apply")
 	}
@@ -252,13 +298,13 @@ func TestEnvFileValuesArePartOfWhatIsExecuted(t *testing.T) {
 	s.look()
 	s.remove("env")
 	s.look()
-	gone := s.after(removalGrace)
+	gone := s.after(gracePeriod)
 	s.expect(gone, "a", `harness.toml:4:1: harness "a": env_file: cannot read`, `harness.toml:8:1: webhook "ci": env_file: cannot read`)
 	restored := s.restart()
-	if gone.Webhooks["ci"].Key != "second-secret" || restored.Webhooks["ci"].Err == nil || restored.Harnesses["a"].Digest != second.Harnesses["a"].Digest {
+	if gone.Webhooks["ci"].Key != "second-secret" || restored.Webhooks["ci"].Key != "second-secret" || restored.Harnesses["a"].Digest != second.Harnesses["a"].Digest {
 		t.Errorf("with the env file gone: %+v, then %+v", gone.Webhooks["ci"], restored.Webhooks["ci"])
 	}
-	s.write("env", "TOKEN=third-secret\n")
+	s.write("env", "TOKEN=third-secret\nB=2\n")
 	if now := s.look(); len(now.Errors) > 0 || now.Webhooks["ci"].Key != "third-secret" {
 		t.Errorf("with the env file back: %v", now.Errors)
 	}
@@ -285,27 +331,26 @@ func TestTheDropInDirectoryMovesWithTheGlobalFile(t *testing.T) {
 	s.write("harness.toml", named)
 	s.expect(s.look(), "a only", `harness.toml:2:1: server: harness_d: cannot list "conf.d"`)
 	s.write("conf.d/a.toml", resident("a", "named"))
-	s.hint(s.path("conf.d"))
+	s.hint("conf.d", watch.Unknown)
 	s.expect(s.look(), "a only", `there is no harness "b"`)
 	s.write("conf.d/b.toml", resident("b", "1"))
 	s.expect(s.look(), "a b")
 
 	// As when a volume is not mounted.
 	s.must(os.Rename(s.path("conf.d"), s.path("away")))
-	s.hint(s.path("conf.d"))
+	s.hint("conf.d", watch.Unknown)
 	s.expect(s.look(), "a b")
 	s.expect(s.after(time.Minute), "a b", "cannot list")
-	s.must(s.c.copies.Flush())
 	s.restart()
 	s.expect(s.after(time.Minute), "a b", "cannot list")
 	s.expect(Load(s.Options, nil), "a b", "cannot list")
 	s.must(os.Rename(s.path("away"), s.path("conf.d")))
-	s.hint(s.path("conf.d"))
+	s.hint("conf.d", watch.Unknown)
 	s.expect(s.look(), "a b")
 
 	s.write("harness.toml", "")
 	s.expect(s.look(), "a b")
-	s.expect(s.after(removalGrace), "a only")
+	s.expect(s.after(gracePeriod), "a only")
 	s.expect(s.restart(), "a only")
 }
 
@@ -351,13 +396,13 @@ func TestDamagedCopiesAreSetAsideAndNewerOnesRefused(t *testing.T) {
 
 	newer := strings.Replace(string(data), `"version":1`, `"version":2`, 1)
 	s.must(os.WriteFile(copies[0], []byte(newer), 0o600))
-	if _, err := Open(s.Options, func(*Snapshot) {}); !errors.Is(err, lastgood.ErrNewer) {
+	if _, err := Open(s.Options, func(*Snapshot) {}); !errors.Is(err, schema.ErrNewer) {
 		t.Fatalf("got %v", err)
 	}
 	s.must(os.WriteFile(copies[0], data[:len(data)-5], 0o600))
 	s.open()
 	s.expect(s.latest.Load(), "a")
-	if aside, _ := filepath.Glob(s.LastGood + "*.damaged-*"); len(aside) != 1 {
+	if aside, _ := filepath.Glob(s.LastGood + "*.damaged"); len(aside) != 1 {
 		t.Errorf("set aside: %v", aside)
 	}
 }
@@ -369,16 +414,22 @@ func TestRandomSavesConverge(t *testing.T) {
 	parts := []string{resident("a", "1"), resident("a", "2"), resident("b", "1") + "after = [\"a\"]\n", resident("c", "1"), hook, bound, broken}
 	s := newSite(t)
 	rapid.Check(t, func(t *rapid.T) {
+		s.stop()
 		s.remove(".")
 		s.remove("../state")
 		s.write("env", "TOKEN=first-secret\n")
-		s.c = nil
 		for range rapid.IntRange(1, 8).Draw(t, "saves") {
 			name := rapid.SampledFrom(files).Draw(t, "file")
 			chosen := rapid.SliceOfNDistinct(rapid.SampledFrom(parts), 0, 3, rapid.ID).Draw(t, "tables")
-			if s.remove(name); len(chosen) > 0 {
-				s.write(name, strings.Join(chosen, ""))
+			switch text := strings.Join(chosen, ""); rapid.SampledFrom([]string{"write", "replace", "remove"}).Draw(t, "how") {
+			case "write":
+				s.write(name, text)
+			case "replace":
+				s.replace(name, text)
+			default:
+				s.remove(name)
 			}
+			s.hint("harness_d", watch.Unknown)
 			now := s.after(rapid.SampledFrom([]time.Duration{0, time.Second, time.Minute}).Draw(t, "wait"))
 			if now.Harnesses["b"] != nil && now.Harnesses["a"] == nil || now.Harnesses["build"] != nil && now.Webhooks["ci"] == nil {
 				t.Fatalf("something dangles: %s", names(now))
@@ -391,11 +442,6 @@ func TestRandomSavesConverge(t *testing.T) {
 			t.Fatalf("valid files are not in force: %v %v", now.Errors, Diff(want, now))
 		} else if len(want.Errors) > 0 && len(now.Errors) == 0 {
 			t.Fatalf("no error is reported for %v", want.Errors)
-		}
-		for _, f := range s.c.files {
-			if f.early {
-				return // another file came to need an early addition, of which there is no copy
-			}
 		}
 		s.restart()
 		if again := s.after(time.Minute); len(Diff(now, again)) > 0 {

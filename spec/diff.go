@@ -61,7 +61,8 @@ func Diff(old, next *Snapshot) []Change {
 				return origins[name] == "default"
 			})
 		}
-		c.File, c.Waiting = h.File, next.preview && old.waiting[h.File]
+		c.File = h.File
+		c.Waiting = next.preview && old.waiting[h.File].waiting
 		add(c)
 	})
 	diffTables(schema.SectionWebhook, old.Webhooks, next.Webhooks, func(c Change, a, b *Webhook) {
@@ -134,8 +135,8 @@ func diffNamed(a, b *Harness, otherKeys bool) (changes []KeyChange) {
 	for _, named := range []struct{ key, path string }{
 		{"env_file", b.EnvFile}, {"prompt_file", b.PromptFile}, {"prompt_template_file", b.PromptTemplateFile},
 	} {
-		was, known := a.named[named.path]
-		differs := known && was != b.named[named.path]
+		was := a.named[named.path]
+		differs := was != nil && !was.equal(b.named[named.path])
 		if named.key == "env_file" {
 			// An env file counts by its values, and those of a restored harness are known only by digest.
 			differs = named.path != "" && a.ExecDigest != b.ExecDigest && (differs || !otherKeys)

@@ -1,17 +1,12 @@
 package spec
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"harness/schema"
-	"harness/spec/disk"
 )
 
 // DefaultDropIns is the name of the drop-in directory beside the global file.
@@ -19,145 +14,130 @@ const DefaultDropIns = "harness_d"
 
 var serverKey = key{Section: schema.SectionServer}
 
-// dropInDir is the drop-in directory in force, or one that the global file on disk asks for.
-type dropInDir struct {
-	stamp disk.Stamp
-	// err says why it cannot be listed, which is reported from errorAt.
-	err     error
-	errorAt time.Time
-}
-
 func isDropInName(name string) bool {
 	return strings.HasSuffix(name, ".toml") && !strings.HasPrefix(name, ".")
 }
 
-func (c *config) dropInDir() string { return c.dirNamedIn(c.global.force) }
+// countsWith reports whether a file is part of the configuration when dir is the drop-in directory.
+func (l location) countsWith(dir string) bool { return l.origin != schema.DropIn || l.dir == dir }
 
-func (c *config) dropInDirOf(global *proposal) string {
-	if global == nil {
-		return c.dropInDir()
-	}
-	return c.dirNamedIn(global.tables)
-}
+func (c *config) dropInDir() string { return c.dirNamedIn(c.global.good) }
 
-func (c *config) dirNamedIn(global tables) string {
-	if namesDir(global) {
-		return global[serverKey].server.HarnessD
+func (c *config) dirNamedIn(global *version) string {
+	if dir := harnessD(global); dir != "" {
+		return dir
 	}
 	return filepath.Join(c.global.dir, DefaultDropIns)
 }
 
-func namesDir(global tables) bool {
-	return global[serverKey] != nil && global[serverKey].server.HarnessD != ""
+func harnessD(global *version) string {
+	if t := global.tables[serverKey]; t != nil && !t.invalid {
+		return t.value.(schema.Server).HarnessD
+	}
+	return ""
 }
 
+// wantedDirs returns the drop-in directory in force, and last the one that the global file asks for.
 func (c *config) wantedDirs() []string {
-	if v := c.global.next; v != nil && len(v.problems) == 0 {
-		return []string{c.dropInDir(), c.dirNamedIn(v.tables)}
+	dirs := []string{c.dropInDir()}
+	if v := c.global.next; v != nil && v.valid() {
+		dirs = append(dirs, c.dirNamedIn(v))
 	}
-	return []string{c.dropInDir()}
+	return slices.Compact(dirs)
 }
 
-func (c *config) forgetDirs() {
-	for path := range c.dirs {
-		if !slices.Contains(c.wantedDirs(), path) {
-			delete(c.dirs, path)
-			c.unfollow(path)
+// findDropIns lists the wanted directories, and adds a source for each new file.
+func (c *config) findDropIns() {
+	c.listed = map[string]reading{}
+	for _, dir := range c.wantedDirs() {
+		listing := c.files.read(dir, directory)
+		c.listed[dir] = listing
+		c.global.retryBy(listing.retryAt)
+		for name := range strings.FieldsFuncSeq(listing.text(), func(r rune) bool { return r == '/' }) {
+			c.dropIn(dir, name)
 		}
 	}
-}
-
-// findDropIns adds the drop-ins that have appeared, and returns the directories that it listed.
-func (c *config) findDropIns(h hints) (listed map[string]bool) {
-	listed = map[string]bool{}
-	for _, path := range c.wantedDirs() {
-		if !listed[path] && (c.dirs[path] == nil || h.has(path)) {
-			listed[path] = true
-			c.list(path)
-		}
-	}
-	for path := range h.paths {
-		if dir := filepath.Dir(path); c.dirs[dir] != nil {
-			c.dirs[dir].stamp = disk.Stat(dir)
-			c.addDropIn(path)
-		}
-	}
-	return listed
-}
-
-func (c *config) list(path string) {
-	c.follow(path, true)
-	d := c.dirs[path]
-	if d == nil {
-		d = &dropInDir{}
-		c.dirs[path] = d
-	}
-	d.stamp = disk.Stat(path)
-	entries, err := os.ReadDir(path)
-	switch {
-	case c.onDemand || c.starting:
-		d.errorAt = c.now
-	case d.err == nil:
-		d.errorAt = c.now.Add(removalGrace)
-	}
-	if d.err = err; err != nil && d.errorAt.After(c.now) {
-		c.lookAgain(path, d.errorAt)
-	}
-	for _, entry := range entries {
-		c.addDropIn(filepath.Join(path, entry.Name()))
+	if at := c.listed[c.dropInDir()].wholeAt; c.dirError(c.global.good) != nil && c.files.now.Before(at) {
+		c.global.retryBy(at) // to show the error if it lasts
 	}
 }
 
-func (c *config) addDropIn(path string) {
-	if c.files[path] == nil && isDropInName(filepath.Base(path)) {
-		c.add(newFile(path, schema.DropIn, filepath.Dir(path)))
+// dropIn returns the source for a file in a drop-in directory, which it adds if that is new.
+func (c *config) dropIn(dir, name string) *source {
+	path := filepath.Join(dir, name)
+	if c.sources[path] == nil {
+		c.sources[path] = newSource(location{path: path, origin: schema.DropIn, dir: dir})
 	}
+	return c.sources[path]
 }
 
-// dirError says why the directory that global asks for is of no use. The
-// default one may be absent.
-func (c *config) dirError(global tables) error {
-	d := c.dirs[c.dirNamedIn(global)]
-	if d == nil || errors.Is(d.err, fs.ErrNotExist) && !namesDir(global) {
+// dirError says why the directory that global asks for cannot be used. The default one may be absent.
+func (c *config) dirError(global *version) error {
+	listing, found := c.listed[c.dirNamedIn(global)]
+	if !found || listing.missing() && harnessD(global) == "" {
 		return nil
 	}
-	return d.err
+	return listing.err
 }
 
 // reachable is false for a drop-in whose directory cannot be listed, as on a
 // volume that is not mounted: it stays as it was.
-func (c *config) reachable(f *file) bool {
-	if f.origin != schema.DropIn || f.overlay != nil {
+func (c *config) reachable(s *source) bool {
+	if s.origin != schema.DropIn || s.overlay != nil {
 		return true
 	}
-	if f.dir == c.dropInDir() && c.dirError(c.global.force) != nil {
-		f.next, f.leaving = nil, nil
-		return false
-	}
-	return c.dirs[f.dir] != nil
+	listing, found := c.listed[s.dir]
+	return found && (listing.err == nil || s.dir == c.dropInDir() && c.dirError(c.global.good) == nil)
 }
 
-func (c *config) checkNewDir(dir string, global *proposal) []schema.Problem {
-	if err := c.dirError(global.tables); err != nil {
-		return []schema.Problem{dirProblem(dir, global.tables, err)}
+// changeDropInDir handles a global file that asks for another drop-in directory. That file,
+// the removal of the old drop-ins and the new ones go into force together, or it returns why not.
+func (c *config) changeDropInDir() []conflict {
+	global := c.global.next
+	if global == nil || !global.valid() || c.dirNamedIn(global) == c.dropInDir() {
+		return nil
 	}
-	return nil
+	if err := c.dirError(global); err != nil {
+		return []conflict{{problem: c.dirProblem(global, err)}}
+	}
+	dir := c.dirNamedIn(global)
+	base := c.inForce()
+	for path, v := range base {
+		if !v.countsWith(dir) {
+			base[path] = &version{location: v.location}
+		}
+	}
+	proposed := c.proposed(dir)
+	// With the old drop-ins gone, only projects and scratchpads can hold a name that the global file wants.
+	_, conflicts, _ := check(base, versions{c.Global: global})
+	if taken := slices.DeleteFunc(conflicts, func(found conflict) bool { return len(found.about) > 1 }); len(taken) > 0 {
+		return taken
+	}
+	base[c.Global] = global
+	delete(proposed, c.Global)
+	m := merge(base, proposed)
+	if len(m.unresolved) == 0 {
+		c.commit(m)
+	}
+	return m.unresolved
 }
 
 func (c *config) dirProblems() []schema.Problem {
-	dir := c.dropInDir()
-	if err := c.dirError(c.global.force); err != nil && !c.dirs[dir].errorAt.After(c.now) {
-		return []schema.Problem{dirProblem(dir, c.global.force, err)}
+	err := c.dirError(c.global.good)
+	if err == nil || c.files.now.Before(c.listed[c.dropInDir()].wholeAt) {
+		return nil
 	}
-	return nil
+	return []schema.Problem{c.dirProblem(c.global.good, err)}
 }
 
-func dirProblem(dir string, global tables, err error) schema.Problem {
-	if !namesDir(global) {
-		return schema.Problem{File: dir, Line: 1, Column: 1, Message: "cannot list the drop-ins: " + cause(err)}
+func (c *config) dirProblem(global *version, err error) schema.Problem {
+	dir := c.dirNamedIn(global)
+	if harnessD(global) == "" {
+		return location{path: dir}.problem("cannot list the drop-ins: " + cause(err))
 	}
-	return global[serverKey].piece.place(schema.Problem{
-		Key:     []string{"server", "harness_d"},
-		Message: fmt.Sprintf("server: harness_d: cannot list %q: %s; create the directory, or correct the path", dir, cause(err)),
+	return global.tables[serverKey].locate(schema.Problem{
+		Key: []string{"server", "harness_d"},
+		Message: fmt.Sprintf("server: harness_d: cannot list %q: %s; create the directory, or correct the path",
+			dir, cause(err)),
 	})
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,212 +12,188 @@ import (
 	"harness/schema"
 	"harness/spec/disk"
 	"harness/spec/gitindex"
-	"harness/spec/lastgood"
 )
 
-// ProjectFile is the name of a project's file.
-const ProjectFile = "harness.toml"
+const changedByGit = "git changed it, or a file that it names"
 
-const brought = "git changed it, or a file that it names"
-
-// project is a registered project. Its embedded part outlives the daemon.
-type project struct {
-	lastgood.Project
-	// why says what holds the file's changes, or is "".
-	why string
-	// cleared is the last version that the guard let through, and index its entries.
-	cleared *version
-	index   gitindex.Entries
-	// raw is the file as last read, which is what git hashes.
+// guard holds back the changes that git brings to a project, because a checkout may be of a stranger's branch.
+type guard struct {
+	// index holds git's entries for the version in force, and is nil if git could not tell.
+	index gitindex.Entries
+	// raw is the file of the version in force, byte for byte, which is what git hashes.
 	raw []byte
+	// wire says that the definitions in force came from a client and are not the file's.
+	wire bool
+	// needsUp says that every change waits, until `harness up` or the accepted contents come back.
+	needsUp bool
+	// why says what holds the changes back, or is "".
+	why string
 
-	goneAt, lockedAt time.Time
+	// typed holds the versions that a person wrote and that may yet go into force, with git's entries for each.
+	typed map[*version]gitindex.Entries
+	// While git is at work, lockedAt says since when, and askAt when to ask it again.
+	lockedAt, askAt time.Time
 }
 
-func newProjectFile(name, root string) *file {
-	f := newFile(filepath.Join(root, ProjectFile), schema.Project, root)
-	f.project = &project{Project: lastgood.Project{Name: name}}
-	return f
-}
-
-func (p *project) restore(saved *lastgood.Project) {
-	if p.Project, p.index = *saved, saved.Index; p.Waiting {
-		p.why = brought
+func (g *guard) accept(v *version) {
+	g.index = g.typed[v]
+	g.typed = nil
+	if v.file != nil {
+		g.raw = v.file.data
 	}
 }
 
-func (p *project) accept(f *file) {
-	p.Files, p.Index = f.good.files(), p.index
-	if p.raw != nil {
-		p.Raw = nil
-		if string(p.raw) != f.good.text {
-			p.Raw = p.raw
-		}
-	}
+func (s *source) waiting() bool { return s.guard != nil && s.guard.why != "" }
+
+func (s *source) waitingProblem() schema.Problem {
+	return s.problem(fmt.Sprintf("project %q: a change waits, because %s; "+
+		"review it with `harness diff`, then run `harness up` there, or `harness down %[1]s`", s.project, s.guard.why))
 }
 
-func (v *version) files() accepted {
-	var all accepted
-	for _, p := range v.pieces {
-		if all == nil && len(p.files) > 0 {
-			all = accepted{}
-		}
-		maps.Copy(all, p.files)
-	}
-	return all
+func (s *source) waitForUp(why string) {
+	s.guard.needsUp = true
+	s.guard.why = why
+	s.saved = nil
 }
 
-// sameAs reports whether two versions have the same text and name the same contents.
-func (v *version) sameAs(other *version) bool {
-	return other != nil && v.missing == other.missing && v.text == other.text && slices.EqualFunc(v.pieces, other.pieces,
-		func(a, b *piece) bool { return maps.Equal(a.named, b.named) })
-}
-
-// guard returns next if it may be applied, and nil if the accepted contents
-// stay in force: a checkout may be of a stranger's branch.
-func (c *config) guard(f *file, next *version) *version {
-	p := f.project
-	wasWaiting := p.Waiting
-	defer func() {
-		if p.Waiting != wasWaiting {
-			c.save(f)
-		}
-	}()
-	if !next.missing {
-		p.goneAt = time.Time{}
-	}
+// guardAllows reports whether v, which was read from file, may go into force.
+func (c *config) guardAllows(s *source, v *version, file *content) bool {
+	g := s.guard
+	_, typed := g.typed[v]
 	switch {
-	case (c.asIfUp || f.overlay != nil) && !next.missing:
-		p.why = ""
-		return next
-	case p.Wire:
-		if p.why = ""; !next.missing {
-			p.why = "the definitions in force came through the API and are not this file's"
+	case (c.asIfUp || s.overlay != nil) && v.file != nil:
+		g.why = ""
+		return true
+	case g.wire && v.file == nil:
+		g.why = ""
+	case g.wire:
+		g.why = "the definitions in force came through the API and are not this file's"
+	case s.good.file == nil:
+		g.why = "the copy of what was accepted is lost"
+	case v == s.good:
+		if !bytes.Equal(g.raw, file.data) {
+			g.raw = file.data // only line ends or a byte-order mark differ
+			s.saved = nil
 		}
-		return nil
-	case f.good.missing:
-		p.why = "the copy of what was accepted is lost"
-		return nil
-	case next.sameAs(f.good):
-		if p.why != "" {
-			c.welcomeBack(f, next)
+		if g.why != "" {
+			c.endWait(s)
 		}
-		if p.cleared = nil; p.why != "" {
-			return nil
+		return g.why == ""
+	case g.needsUp:
+	case v.file == nil:
+		if s.whole {
+			s.waitForUp("it was removed")
 		}
-		p.index = p.Index
-		return next
-	case p.Waiting:
-		return nil
-	case next.missing:
-		c.noteGone(f)
-		return nil
-	case next.sameAs(p.cleared):
-		// It was typed, even if it has been committed since.
-		return next
-	}
-	return c.judge(f, next)
-}
-
-// welcomeBack ends a wait, now that the accepted contents are on disk again.
-func (c *config) welcomeBack(f *file, next *version) {
-	index, err := readIndex(f.path, next, nil)
-	if errors.Is(err, gitindex.ErrLocked) || errors.Is(err, disk.ErrBusy) {
-		c.retry(f.path, &f.project.lockedAt)
-		return
-	}
-	f.project.Index, f.project.Waiting, f.project.why, f.project.lockedAt = index.Entries, false, "", time.Time{}
-}
-
-func (c *config) noteGone(f *file) {
-	p := f.project
-	if p.goneAt.IsZero() {
-		p.goneAt = c.now
-	}
-	if until := p.goneAt.Add(removalGrace); c.now.Before(until) && !c.onDemand {
-		c.lookAgain(f.path, until)
-		return
-	}
-	p.Waiting, p.why = true, "it was removed"
-}
-
-func (c *config) judge(f *file, next *version) *version {
-	p := f.project
-	index, err := readIndex(f.path, next, p.Index)
-	if errors.Is(err, gitindex.ErrLocked) || errors.Is(err, disk.ErrBusy) {
-		c.retry(f.path, &p.lockedAt)
-		if errors.Is(err, gitindex.ErrLocked) && (c.onDemand || c.now.Sub(p.lockedAt) > removalGrace) {
-			p.why = err.Error()
-		}
-		return nil
-	}
-	p.lockedAt = time.Time{}
-	moved := false
-	if err == nil {
-		contents := accepted{f.path: []byte(f.good.text)}
-		if p.Raw != nil {
-			contents[f.path] = p.Raw
-		}
-		maps.Copy(contents, p.Files)
-		moved, err = index.Brought(p.Index, contents)
-	}
-	switch {
-	case err != nil:
-		p.Waiting, p.why = true, "git cannot say who changed it ("+err.Error()+")"
-	case p.Index == nil:
-		p.Waiting, p.why = true, "git could not be asked about it when it was accepted"
-	case moved:
-		p.Waiting, p.why = true, brought
 	default:
-		p.cleared, p.index, p.why = next, index.Entries, ""
-		return next
+		return typed || c.judge(s, v)
 	}
-	return nil
+	return false
+}
+
+// endWait takes new index entries, now that the accepted contents are on disk again.
+func (c *config) endWait(s *source) {
+	answer, err := c.askGit(s, s.good, nil)
+	if gitIsBusy(err) {
+		return
+	}
+	s.guard.index = answer.entries
+	s.guard.needsUp = false
+	s.guard.why = ""
+	s.saved = nil
+}
+
+// judge asks git who made a change, and reports whether it was typed.
+func (c *config) judge(s *source, v *version) bool {
+	g := s.guard
+	answer, err := c.askGit(s, v, g.index)
+	switch {
+	case gitIsBusy(err):
+		if errors.Is(err, gitindex.ErrLocked) && (c.files.mode == onDemand || c.files.now.Sub(g.lockedAt) > gracePeriod) {
+			g.why = err.Error()
+		}
+	case err != nil:
+		s.waitForUp("git cannot say who changed it (" + cause(err) + ")")
+	case g.index == nil:
+		s.waitForUp("git could not be asked about it when it was accepted")
+	case answer.brought:
+		s.waitForUp(changedByGit)
+	default:
+		typed := map[*version]gitindex.Entries{v: answer.entries}
+		for _, earlier := range s.skipped {
+			typed[earlier] = g.typed[earlier]
+		}
+		g.typed = typed
+		g.why = ""
+		return true
+	}
+	return false
+}
+
+func gitIsBusy(err error) bool {
+	return errors.Is(err, gitindex.ErrLocked) || errors.Is(err, disk.ErrBusy)
+}
+
+// gitAnswer holds the index entries that go with a version, and says whether git changed the accepted files.
+type gitAnswer struct {
+	entries gitindex.Entries
+	brought bool
+}
+
+// askGit compares with the entries in earlier. While git is at work it fails, and sets a retry.
+func (c *config) askGit(s *source, v *version, earlier gitindex.Entries) (gitAnswer, error) {
+	g := s.guard
+	now := c.files.now
+	if c.files.mode == onSave && now.Before(g.askAt) {
+		s.retryBy(g.askAt)
+		return gitAnswer{}, disk.ErrBusy
+	}
+	accepted := s.good.namedData()
+	accepted[s.path] = g.raw
+	answer, err := disk.Within(filepath.Join(s.dir, ".git"), gitindex.Timeout, func() (gitAnswer, error) {
+		index, err := readIndex(v, earlier)
+		if err != nil {
+			return gitAnswer{}, err
+		}
+		brought, err := index.Brought(earlier, accepted)
+		return gitAnswer{entries: index.Entries, brought: brought}, err
+	})
+	if !gitIsBusy(err) {
+		g.lockedAt = time.Time{}
+		return answer, err
+	}
+	g.lockedAt = earliest(g.lockedAt, now)
+	g.askAt = backOff(g.lockedAt, now)
+	s.retryBy(g.askAt)
+	return answer, err
+}
+
+// namedData returns the contents of the named files that could be read.
+func (v *version) namedData() map[string][]byte {
+	data := map[string][]byte{}
+	for path, file := range v.named {
+		if file.err == nil {
+			data[path] = file.data
+		}
+	}
+	return data
 }
 
 // readIndex returns the index entries that go with a version. It reads the files
-// again afterwards, lest it note the entries of a checkout that came in between.
-func readIndex(path string, v *version, earlier gitindex.Entries) (gitindex.Index, error) {
-	files := v.files()
-	index, err := gitindex.Read(append(slices.Collect(maps.Keys(files)), path), earlier)
+// again afterwards, so as not to return the entries of a checkout that came in between.
+func readIndex(v *version, earlier gitindex.Entries) (gitindex.Index, error) {
+	named := v.namedData()
+	index, err := gitindex.Read(append(slices.Collect(maps.Keys(named)), v.path), earlier)
 	if err != nil {
 		return gitindex.Index{}, err
 	}
-	for name, want := range files {
-		if data, err := disk.ReadNow(name, maxNamed); err != nil || string(data) != string(want) {
+	for path, want := range named {
+		if data, err := disk.ReadNow(path, maxNamed); err != nil || !bytes.Equal(data, want) {
 			return gitindex.Index{}, disk.ErrBusy
 		}
 	}
-	if data, err := disk.ReadNow(path, maxConfig); err == nil && normalise(data) != v.text || err != nil && v.pieces != nil {
+	again := newContent(disk.ReadNow(v.path, maxConfig))
+	if (again.err == nil) != (v.file.err == nil) || again.text() != v.file.text() {
 		return gitindex.Index{}, disk.ErrBusy
 	}
 	return index, nil
-}
-
-func (f *file) waitingProblem() schema.Problem {
-	return schema.Problem{File: f.path, Line: 1, Column: 1, Message: fmt.Sprintf(
-		"project %q: a change waits, because %s; review it with `harness diff`, then run `harness up` there, or `harness down %[1]s`", f.project.Name, f.project.why)}
-}
-
-// markWaiting flags the harnesses of the projects whose changes are held, and returns those projects' files.
-func (c *config) markWaiting() map[string]bool {
-	waiting := map[string]bool{}
-	for _, f := range c.active {
-		if f.project == nil {
-			continue
-		}
-		held := f.project.why != ""
-		gone := held && f.reader.Stamp == (disk.Stamp{})
-		waiting[f.path] = held
-		for k := range f.force {
-			if h := c.fleet.view.Harnesses[k.Name]; h.Waiting != held || h.FileGone != gone {
-				marked := *h
-				marked.Waiting = held
-				marked.FileGone = gone
-				c.fleet.setHarness(k.Name, &marked)
-				c.changed = true
-			}
-		}
-	}
-	return waiting
 }

@@ -2,9 +2,8 @@ package spec
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 
@@ -25,7 +24,9 @@ type Options struct {
 	Projects map[string]string
 	// Restarted says that only the controller is new: the daemon and its processes have run on.
 	Restarted bool
-	Log       logr.Logger
+	// SetAside renames a damaged file so that doctor finds it, and returns the new path. Open needs it.
+	SetAside func(path string) (string, error)
+	Log      logr.Logger
 }
 
 // Overlay is a file's content, to be read as if it stood at As. That may be the
@@ -36,87 +37,68 @@ type Overlay struct {
 }
 
 // Load returns what a reload would put in force. It writes nothing and watches nothing.
-func Load(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, false).latest }
+func Load(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, false).last }
 
 // Preview is Load, as if `harness up` had also been run in each project whose changes wait.
-func Preview(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, true).latest }
+func Preview(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, true).last }
 
 // LastGood returns what was in force when the daemon last ran.
 func LastGood(o Options) *Snapshot {
-	c := newConfig(o)
-	c.begin(true)
-	c.restore(readCopies(o))
-	s, _ := c.snapshot()
-	return s
+	c := restored(o)
+	c.updateSnapshot()
+	return c.last
 }
 
-func readCopies(o Options) []*lastgood.Copy {
+func restored(o Options) *config {
 	copies, _, _ := lastgood.ReadAll(o.LastGood) // it is for the daemon to report their faults
-	return copies
-}
-
-func load(o Options, overlay *Overlay, asIfUp bool) *config {
-	run := func(copies []*lastgood.Copy) *config {
-		c := newConfig(o)
-		c.asIfUp = asIfUp
-		c.begin(true)
-		c.restore(copies)
-		c.pass(hints{all: true})
-		if overlay != nil {
-			// As a save on top of the rest, so that in a conflict it is the one that changed.
-			c.pass(hints{paths: map[string]bool{c.overlay(overlay).path: true}})
-		}
-		c.snapshot()
-		return c
-	}
-	// The other copies matter only if a file is rejected, so most loads are spared them.
-	var projects []*lastgood.Copy
-	for _, root := range o.Projects {
-		if saved, err := lastgood.Read(o.LastGood, filepath.Join(root, ProjectFile)); err == nil {
-			projects = append(projects, saved)
-		}
-	}
-	c := run(projects)
-	if len(c.latest.Errors) > 0 {
-		if all := readCopies(o); len(all) > len(projects) {
-			c = run(all)
-		}
-	}
+	c := newConfig(o)
+	c.files.begin(onDemand, time.Now())
+	c.restore(copies)
 	return c
 }
 
-// overlay returns the file that an overlay stands in for.
-func (c *config) overlay(o *Overlay) *file {
-	f := c.fileAt(o.As)
-	if f == nil && filepath.Base(o.As) == ProjectFile {
-		f = newProjectFile(projectName(o.As, o.Content), filepath.Dir(o.As))
+func load(o Options, overlay *Overlay, asIfUp bool) *config {
+	c := restored(o)
+	c.asIfUp = asIfUp
+	c.sync()
+	if overlay != nil {
+		// As a save on top of the rest, so that in a conflict it is the one that changed.
+		c.addOverlay(overlay)
+		c.sync()
 	}
-	if f == nil {
-		f = newFile(o.As, schema.Scratchpad, "")
-		f.next = failed(f, fmt.Sprintf("a file there is not read; the config is %s and the non-hidden *.toml files in %s", c.Global, c.dropInDir()))
-	} else {
-		f.overlay = append([]byte{}, o.Content...)
-	}
-	c.add(f)
-	return f
+	c.updateSnapshot()
+	return c
 }
 
-// fileAt returns the part of the configuration that stands, or would stand, at
+func (c *config) addOverlay(o *Overlay) {
+	s := c.sourceAt(o.As)
+	if s == nil && filepath.Base(o.As) == ProjectFile {
+		s = newSource(projectLocation(projectName(o.As, o.Content), filepath.Dir(o.As)))
+	}
+	if s == nil {
+		s = c.newScratchpad(o.As)
+		s.problems = []schema.Problem{s.problem(fmt.Sprintf(
+			"a file there is not read; the config is %s and the non-hidden *.toml files in %s", c.Global, c.dropInDir()))}
+	}
+	s.overlay = newContent(o.Content, nil)
+	c.sources[s.path] = s
+}
+
+// sourceAt returns the part of the configuration that stands, or would stand, at
 // a path, which may reach it through other links.
-func (c *config) fileAt(path string) *file {
-	if f := c.files[path]; f != nil {
-		return f
+func (c *config) sourceAt(path string) *source {
+	if s := c.sources[path]; s != nil {
+		return s
 	}
 	for _, dir := range c.wantedDirs() {
 		if isDropInName(filepath.Base(path)) && SameFile(filepath.Dir(path), dir) {
-			c.addDropIn(filepath.Join(dir, filepath.Base(path)))
-			return c.files[filepath.Join(dir, filepath.Base(path))]
+			return c.dropIn(dir, filepath.Base(path))
 		}
 	}
-	if stamp := disk.Stat(path); stamp != (disk.Stamp{}) {
-		for _, f := range c.files {
-			if f.reader.Stamp == stamp {
-				return f
+	if stamp := stat(path); stamp.Exists() {
+		for _, s := range c.sources {
+			if stat(s.path) == stamp {
+				return s
 			}
 		}
 	}
@@ -125,13 +107,22 @@ func (c *config) fileAt(path string) *file {
 
 // SameFile reports whether two paths are equal or lead to one file.
 func SameFile(a, b string) bool {
-	stamp := disk.Stat(a)
-	return a == b || stamp != (disk.Stamp{}) && stamp == disk.Stat(b)
+	if a == b {
+		return true
+	}
+	stamp := stat(a)
+	return stamp.Exists() && stamp == stat(b)
+}
+
+// stat takes a file whose mount does not answer for a missing one.
+func stat(path string) disk.Stamp {
+	stamp, _ := disk.Within(path, disk.Timeout, func() (disk.Stamp, error) { return disk.Stat(path), nil })
+	return stamp
 }
 
 // Reads reports whether a file at path is, or would be, part of the
 // configuration: the global file, a drop-in, or a registered project's file.
-func Reads(o Options, path string) bool { return load(o, nil, false).fileAt(path) != nil }
+func Reads(o Options, path string) bool { return load(o, nil, false).sourceAt(path) != nil }
 
 // Source is a file of the configuration, with the context in which it is decoded.
 type Source struct {
@@ -143,11 +134,15 @@ type Source struct {
 // then the files of registered projects. It also returns the drop-in directory.
 func Files(o Options) (sources []Source, dropInDir string) {
 	c := load(o, nil, false)
-	for _, f := range slices.SortedFunc(maps.Values(c.files), compareFiles) {
-		if f.origin == schema.Global || f.project != nil || f.dir == c.dropInDir() && f.reader.Stamp != (disk.Stamp{}) {
-			r := resolver{piece: &piece{file: f, unchecked: true}, from: c.named, packages: c.Packages}
-			sources = append(sources, Source{Path: f.path, Context: c.context(f, &r)})
+	for _, v := range sorted(c.inForce()) {
+		s := c.sources[v.path]
+		if s.origin == schema.Scratchpad || s.origin == schema.DropIn && (s.dir != c.dropInDir() || !stat(s.path).Exists()) {
+			continue
 		}
+		r := resolver{decoder: c.decoder(s, c.readFromDisk)}
+		ctx := r.context()
+		ctx.ReadFile = nil
+		sources = append(sources, Source{Path: s.path, Context: ctx})
 	}
 	return sources, c.dropInDir()
 }

@@ -17,7 +17,7 @@ func (s *site) unpolled() *Loader {
 	l := s.open()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.c.watcher == nil {
+	if l.config.files.watcher == nil {
 		s.Skip("the system has no watches to give")
 	}
 	l.nextPoll = time.Now().Add(time.Hour)
@@ -97,7 +97,7 @@ func TestThePollFindsASaveThatSendsNoEvent(t *testing.T) {
 	l.mu.Lock()
 	l.nextPoll = time.Now()
 	l.mu.Unlock()
-	l.nudge()
+	l.wakeUp()
 	s.awaitArg("a", "2")
 }
 
@@ -144,7 +144,7 @@ func TestWithoutWatchConfigOnlyAReloadApplies(t *testing.T) {
 	s.write("harness.toml", off+resident("a", "1"))
 	l := s.open()
 	s.write("harness.toml", off+resident("b", "1"))
-	if at := l.step(); !at.IsZero() || l.c.watcher != nil {
+	if at := l.step(); !at.IsZero() || l.config.files.watcher != nil {
 		t.Error("it still watches")
 	}
 	s.expect(l.Preview(nil), "b")

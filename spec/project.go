@@ -12,7 +12,15 @@ import (
 	"harness/schema"
 	"harness/spec/disk"
 	"harness/spec/gitindex"
+	"harness/spec/watch"
 )
+
+// ProjectFile is the name of a project's file.
+const ProjectFile = "harness.toml"
+
+func projectLocation(name, root string) location {
+	return location{path: filepath.Join(root, ProjectFile), origin: schema.Project, dir: root, project: name}
+}
 
 // FindProject returns the nearest project file at or above dir, which is never the global file.
 func FindProject(dir, global string) (string, error) {
@@ -22,7 +30,8 @@ func FindProject(dir, global string) (string, error) {
 			return path, nil
 		}
 		if at == filepath.Dir(at) {
-			return "", fmt.Errorf("there is no %s in %s or above it; create one, or change to the project's directory", ProjectFile, dir)
+			return "", fmt.Errorf("there is no %s in %s or above it; create one, or change to the project's directory",
+				ProjectFile, dir)
 		}
 	}
 }
@@ -52,12 +61,12 @@ type Project struct {
 func ReadProject(o Options, path string, content []byte) *Project {
 	p := &Project{Name: projectName(path, content), Root: filepath.Dir(path), Harnesses: harnessTables(content)}
 	c := newConfig(o)
-	c.begin(true)
-	f := newProjectFile(p.Name, p.Root)
-	f.path, f.overlay = path, append([]byte{}, content...)
-	c.add(f)
-	c.examine(f)
-	c.settle()
+	c.files.begin(onDemand, time.Now())
+	s := newSource(location{path: path, origin: schema.Project, dir: p.Root, project: p.Name})
+	s.overlay = newContent(content, nil)
+	c.sources[path] = s
+	c.examine(s)
+	c.explain(c.admit())
 	p.Errors, p.Warnings, _ = c.problems()
 	if len(p.Errors) == 0 && schema.CheckName(p.Name) != nil {
 		// It has no [project], and the validator says why the directory's name will not do.
@@ -90,92 +99,79 @@ func harnessTables(content []byte) map[string]schema.Table {
 // that is registered. If they are those of the file at root, that file is
 // followed from now on.
 func (l *Loader) Up(name, root string, defs map[string]schema.Table) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := l.c
-	c.begin(true)
-	f, err := c.projectFile(name, filepath.Clean(root))
-	if err != nil {
-		return err
-	}
-	registered, before := c.files[f.path] == f, *f.project
-	c.add(f)
-	err = c.up(f, defs)
-	if err != nil {
-		if *f.project = before; !registered {
-			c.drop(f)
+	return l.request(func(c *config) error {
+		at, err := c.placeProject(name, filepath.Clean(root))
+		if err != nil {
+			return err
 		}
-	}
-	return l.conclude(err)
+		return c.up(newSource(at), defs)
+	})
 }
 
-// conclude publishes a change that a client asked for.
-func (l *Loader) conclude(err error) error {
-	l.finish(true, copyDelay)
-	return err
-}
-
-func (c *config) projectFile(name, root string) (*file, error) {
+// placeProject checks that a project's name and root are free, or are those that it is up with.
+func (c *config) placeProject(name, root string) (location, error) {
+	at := projectLocation(name, root)
 	if err := schema.CheckName(name); err != nil {
-		return nil, invalid("project %.130q: %v", name, err)
+		return at, invalid("project %.130q: %v", name, err)
 	}
-	if info, err := os.Stat(root); !filepath.IsAbs(root) || err != nil || !info.IsDir() {
-		return nil, invalid("project %q: the root %q is not the absolute path of a directory", name, root)
+	info, err := disk.Within(root, disk.Timeout, func() (os.FileInfo, error) { return os.Stat(root) })
+	if !filepath.IsAbs(root) || err != nil || !info.IsDir() {
+		return at, invalid("project %q: the root %q is not the absolute path of a directory", name, root)
 	}
-	path := filepath.Join(root, ProjectFile)
-	for _, f := range c.files {
-		switch here := f.project != nil && SameFile(f.dir, root); {
-		case here && f.project.Name == name:
-			return f, nil
+	for _, s := range c.sources {
+		here := s.guard != nil && SameFile(s.dir, root)
+		switch {
+		case here && s.project == name:
+			return s.location, nil
 		case here:
-			return nil, fmt.Errorf("%w: %s is up as project %q; run `harness down %[3]s` first", ErrTaken, root, f.project.Name)
-		case f.project != nil && f.project.Name == name:
-			return nil, fmt.Errorf(`%w: project %q is up from %s; give this one another with [project] name = "..." in %s, or run `+"`harness down %[2]s`", ErrTaken, name, f.dir, path)
-		case f.path == path:
-			return nil, invalid("project %q: %s is %s, and cannot be a project's too", name, path, f.origin)
+			return at, fmt.Errorf("%w: %s is up as project %q; run `harness down %[3]s` first", ErrTaken, root, s.project)
+		case s.project == name:
+			return at, fmt.Errorf(`%w: project %q is up from %s; give this one another with [project] name = "..." in %s, `+
+				"or run `harness down %[2]s`", ErrTaken, name, s.dir, at.path)
+		case s.path == at.path:
+			return at, invalid("project %q: %s is %s, and cannot be a project's too", name, at.path, s.origin)
 		}
 	}
-	return newProjectFile(name, root), nil
+	return at, nil
 }
 
-func (c *config) up(f *file, defs map[string]schema.Table) error {
-	text, err := c.wireText(f, defs)
+func (c *config) up(s *source, defs map[string]schema.Table) error {
+	sent, err := c.wireContent(s, defs)
 	if err != nil {
 		return err
 	}
-	p := f.project
-	c.follow(f.path, false)
-	data, readErr := f.reader.Read(c.deadline)
-	p.Wire = readErr != nil || !sameDefinitions(harnessTables(data), defs)
-	if p.raw, p.Waiting, p.why, p.cleared, p.index = data, false, "", nil, nil; !p.Wire {
-		text = normalise(data)
+	c.files.invalidate(s.path, watch.Unknown)
+	file := c.readSource(s).content
+	s.guard.wire = file.err != nil || !sameDefinitions(harnessTables(file.data), defs)
+	if s.guard.wire {
+		file = sent
 	}
-	next := c.compile(f, text, rereading{c.named}, false)
-	if len(next.problems) == 0 && !p.Wire {
-		if p.index, err = c.indexAtUp(f, next); err != nil {
+	v := c.decoder(s, c.readFromDisk).decode(file)
+	if v.valid() && !s.guard.wire {
+		if err := c.noteIndex(s, v); err != nil {
 			return err
 		}
 	}
-	err = c.admitWire(f, next, !p.Wire)
-	if err == nil && p.Wire {
-		c.examine(f)
+	if err := c.replace(s, v, !s.guard.wire); err != nil {
+		return err
 	}
-	return err
+	c.examine(s)
+	return nil
 }
 
-// indexAtUp returns nil entries if git cannot answer, and every change will then wait.
-func (c *config) indexAtUp(f *file, v *version) (gitindex.Entries, error) {
-	for {
-		index, err := readIndex(f.path, v, nil)
-		switch {
-		case errors.Is(err, disk.ErrBusy):
-			return nil, invalid("project %q: its files changed while they were read; run `harness up` again", f.project.Name)
-		case errors.Is(err, gitindex.ErrLocked) && time.Now().Before(c.deadline):
-			time.Sleep(20 * time.Millisecond)
-		default:
-			return index.Entries, nil
-		}
+// noteIndex gives the guard git's entries for v. If git cannot answer there are none, and every change will wait.
+func (c *config) noteIndex(s *source, v *version) error {
+	deadline := time.Now().Add(disk.WriterTimeout)
+	answer, err := c.askGit(s, v, nil)
+	for errors.Is(err, gitindex.ErrLocked) && time.Now().Before(deadline) {
+		time.Sleep(20 * time.Millisecond)
+		answer, err = c.askGit(s, v, nil)
 	}
+	if errors.Is(err, disk.ErrBusy) {
+		return invalid("project %q: its files changed while they were read; run `harness up` again", s.project)
+	}
+	s.guard.typed = map[*version]gitindex.Entries{v: answer.entries}
+	return nil
 }
 
 // sameDefinitions compares as JSON, in which 3 and 3.0 are one number.
@@ -187,12 +183,12 @@ func sameDefinitions(a, b map[string]schema.Table) bool {
 
 // Down forgets a project.
 func (l *Loader) Down(name string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range l.c.files {
-		if f.project != nil && f.project.Name == name {
-			return l.conclude(l.c.remove(f))
+	return l.request(func(c *config) error {
+		for _, s := range c.sources {
+			if s.guard != nil && s.project == name {
+				return c.remove(s)
+			}
 		}
-	}
-	return fmt.Errorf("project %q: %w", name, ErrUnknown)
+		return fmt.Errorf("project %q: %w", name, ErrUnknown)
+	})
 }

@@ -9,88 +9,141 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 
 	"harness/schema"
 	"harness/schema/envfile"
 	"harness/schema/event"
 )
 
-// resolver turns a valid document into tables, with the values of the env
-// files that they name.
+// resolver turns one excerpt into tables, with the values of the env files that they name.
 type resolver struct {
-	*piece
-	from     library
-	packages string
+	decoder
+	excerpt excerpt
+
+	tables   tables
+	last     key
+	unparsed bool
+	named    map[string]*content
+	envFiles []string
 	pins     map[string]*schema.Package
 	problems []schema.Problem
+	warnings []schema.Problem
 }
 
-func (r *resolver) resolve(root schema.Table, doc *schema.Document) {
-	r.tables = tables{}
-	add := func(section schema.Section, name string, t table) {
-		t.piece = r.piece
-		r.tables[key{Section: section, Name: name}] = &t
+func (r *resolver) context() schema.Context {
+	return schema.Context{
+		Origin: r.origin, Dir: r.dir, Project: r.project, Home: r.options.Home, WorkRoot: r.options.Work,
+		Package: r.pinned,
+		ReadFile: func(path string) ([]byte, error) {
+			file := r.readNamed(path)
+			return file.data, file.err
+		},
 	}
-	for name, h := range doc.Harnesses {
-		add(schema.SectionHarness, name, table{harness: r.harness(h)})
+}
+
+// readNamed notes that the excerpt depends on a file.
+func (r *resolver) readNamed(path string) *content {
+	if r.named == nil {
+		r.named = map[string]*content{}
 	}
-	for name, w := range doc.Webhooks {
-		add(schema.SectionWebhook, name, table{webhook: r.webhook(w)})
+	r.named[path] = r.read(path)
+	return r.named[path]
+}
+
+func (r *resolver) pinned(source string) (*schema.Package, error) {
+	pin, err := schema.ParsePin(source)
+	if err != nil {
+		return nil, err
 	}
-	for name, ch := range doc.Channels {
-		add(schema.SectionChannel, name, table{channel: r.channel(ch)})
+	// The manifest is a named file, so a pin applies when its package is installed later.
+	pkg, err := decodePackage(r.options.Packages, pin, r.readNamed(manifestPath(r.options.Packages, pin)))
+	if err != nil {
+		return nil, err
 	}
-	for name, n := range doc.Notifiers {
-		add(schema.SectionNotify, name, table{notify: r.notify(n)})
+	if r.pins == nil {
+		r.pins = map[string]*schema.Package{}
 	}
-	for name, p := range doc.Profiles {
-		add(schema.SectionProfile, name, table{profile: p})
-	}
-	for name, p := range doc.Prices {
-		add(schema.SectionPrice, name, table{price: new(p)})
-	}
-	if root[string(schema.SectionDaemon)] != nil {
-		add(schema.SectionDaemon, "", table{daemon: new(doc.Daemon)})
-	}
-	if root[string(schema.SectionServer)] != nil {
-		add(schema.SectionServer, "", table{server: new(doc.Server)})
-	}
-	if header, _ := root[string(schema.SectionProject)].(schema.Table); r.file.project != nil && header["name"] != nil && doc.Project != r.file.project.Name {
-		r.problems = append(r.problems, schema.Problem{Key: []string{"project", "name"}, Message: fmt.Sprintf(
-			"project: it is up as %q; to rename it, run `harness down %[1]s` and then `harness up`", r.file.project.Name)})
-	}
-	// Only now have all the named files been read.
-	for _, t := range r.tables {
-		if t.harness != nil {
-			t.harness.named, t.harness.accepted = r.named, r.files
+	r.pins[source] = pkg
+	return pkg, nil
+}
+
+// resolve gives the tables their values. With allValid false, doc lacks the named tables that are invalid.
+func (r *resolver) resolve(root schema.Table, doc *schema.Document, allValid bool) {
+	set := func(section schema.Section, name string, value any) {
+		if t := r.tables[key{Section: section, Name: name}]; t != nil {
+			t.value = value
+			t.invalid = false
 		}
 	}
+	for name, h := range doc.Harnesses {
+		set(schema.SectionHarness, name, r.harness(h))
+	}
+	for name, w := range doc.Webhooks {
+		set(schema.SectionWebhook, name, r.webhook(w))
+	}
+	for name, ch := range doc.Channels {
+		set(schema.SectionChannel, name, r.channel(ch))
+	}
+	for name, n := range doc.Notifiers {
+		set(schema.SectionNotify, name, r.notify(n))
+	}
+	for name, p := range doc.Profiles {
+		set(schema.SectionProfile, name, p)
+	}
+	for name, p := range doc.Prices {
+		set(schema.SectionPrice, name, p)
+	}
+	if allValid {
+		set(schema.SectionDaemon, "", doc.Daemon)
+		set(schema.SectionServer, "", doc.Server)
+	}
+	for k, t := range r.tables {
+		if h, ok := t.value.(*Harness); ok {
+			h.Line = t.at.line
+			h.named = r.named // only now have they all been read
+		} else if k.Section == schema.SectionHarness {
+			t.value = r.standIn(root, k.Name)
+		}
+	}
+	header, _ := root[string(schema.SectionProject)].(schema.Table)
+	if r.project != "" && header["name"] != nil && doc.Project != r.project {
+		r.problems = append(r.problems, schema.Problem{Key: []string{"project", "name"}, Message: fmt.Sprintf(
+			"project: it is up as %q; to rename it, run `harness down %[1]s` and then `harness up`", r.project)})
+	}
+}
+
+// standIn keeps of an invalid harness what the rules between tables need.
+func (r *resolver) standIn(root schema.Table, name string) *Harness {
+	section, _ := root[string(schema.SectionHarness)].(schema.Table)
+	def, _ := section[strings.TrimPrefix(name, r.project+"/")].(schema.Table)
+	draft := schema.Draft(def, schema.Context{Origin: r.origin, Project: r.project})
+	return &Harness{Harness: &schema.Harness{Name: name, After: draft.After, Triggers: draft.Triggers}}
 }
 
 func (r *resolver) harness(def *schema.Harness) *Harness {
-	h := &Harness{Harness: def, Scratchpad: r.file.origin == schema.Scratchpad, source: r.excerpt}
-	if h.Scratchpad {
+	h := &Harness{Harness: def, Project: r.project, source: r.excerpt, pkg: r.pins[def.Source]}
+	if r.origin == schema.Scratchpad {
+		h.Scratchpad = true
 		def.Enabled = !def.IsOneShot()
 	} else {
 		h.File = r.path
 	}
-	if r.file.project != nil {
-		h.Project = r.file.project.Name
-	}
-	if h.pkg = r.pins[def.Source]; h.pkg != nil {
+	if h.pkg != nil {
 		h.PackageDir = h.pkg.Dir
 	}
 	env := map[string]string{}
-	vars, err := r.vars(def.EnvFile)
+	vars, _ := r.vars(def.EnvFile) // the validator reports a broken file
 	maps.Copy(env, vars)
 	maps.Copy(env, def.Env)
 	// These fields are spelt out so that a release which adds a key restarts nothing.
-	h.ExecDigest = digest(def.Kind, def.Argv, append([]string{}, def.Args...), def.Model, def.Workdir, h.PackageDir, env)
-	if saved := r.file.saved; err != nil && saved != nil && saved.Exec[def.Name] != "" {
-		h.ExecDigest = saved.Exec[def.Name]
-	}
-	h.Digest = digest(def.Values(), h.ExecDigest)
+	h.setDigests(digest(def.Kind, def.Argv, append([]string{}, def.Args...), def.Model, def.Workdir, h.PackageDir, env))
 	return h
+}
+
+func (h *Harness) setDigests(exec string) {
+	h.ExecDigest = exec
+	h.Digest = digest(h.Values(), exec)
 }
 
 func digest(values ...any) string {
@@ -103,7 +156,8 @@ func (r *resolver) vars(envFile string) (map[string]string, error) {
 	if envFile == "" {
 		return nil, nil
 	}
-	vars, err := r.read(envFile).vars()
+	r.envFiles = append(r.envFiles, envFile)
+	vars, err := r.readNamed(envFile).vars()
 	if fault, ok := errors.AsType[*envfile.Error](err); ok {
 		return nil, fmt.Errorf("%s:%d: %s", envFile, fault.Line, fault.Cause)
 	} else if err != nil {
@@ -136,10 +190,11 @@ func (r *resolver) expansion(section schema.Section, name, envFile string, neede
 }
 
 func (x *expansion) fail(name string, err error) {
-	if err = fmt.Errorf("%s: %w", name, err); x.err == nil {
+	err = fmt.Errorf("%s: %w", name, err)
+	if x.err == nil {
 		x.err = err
 	}
-	if x.needed && !x.r.unchecked {
+	if x.needed {
 		x.r.problems = append(x.r.problems, schema.Problem{
 			Message: subject(x.table) + ": " + err.Error(), Key: []string{string(x.table.Section), x.table.Name, name},
 		})
@@ -170,7 +225,8 @@ func (r *resolver) webhook(def *schema.Webhook) *Webhook {
 	secret := x.expand("secret", def.Secret)
 	if secret != "" && def.Verify.IsStandard(secret) {
 		if key, err := event.SigningKey(secret); err != nil || len(key) == 0 {
-			x.fail("secret", fmt.Errorf("its value in %s is not a signing secret, which is whsec_ and then base64; copy it again from the sender", def.EnvFile))
+			x.fail("secret", fmt.Errorf("its value in %s is not a signing secret, which is whsec_ and then base64; "+
+				"copy it again from the sender", def.EnvFile))
 		}
 	}
 	return &Webhook{Webhook: def, Key: secret, Err: x.err}
@@ -195,5 +251,5 @@ func (r *resolver) notify(def *schema.Notify) *Notify {
 			x.fail("url", fmt.Errorf("with the values from %s it is not an http or https URL; correct it there", def.EnvFile))
 		}
 	}
-	return &Notify{Notify: def, Target: target, Env: x.vars, Dir: r.file.dir, Err: x.err, secrets: x.secrets}
+	return &Notify{Notify: def, Target: target, Env: x.vars, Dir: r.dir, Err: x.err, secrets: x.secrets}
 }

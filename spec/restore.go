@@ -2,107 +2,161 @@ package spec
 
 import (
 	"path/filepath"
-	"reflect"
-	"time"
 
 	"harness/schema"
+	"harness/spec/gitindex"
 	"harness/spec/lastgood"
 )
 
-func (c *config) saveCommitted(syncAfter time.Duration) {
-	for _, f := range c.committed {
-		c.save(f)
+// copies returns the last-good copy of each version in force, by path.
+func (c *config) copies() (all map[string]*lastgood.Copy, changed bool) {
+	all = make(map[string]*lastgood.Copy, len(c.sources))
+	for path, s := range c.sources {
+		if s.good.file == nil {
+			continue
+		}
+		if s.saved == nil {
+			s.saved = c.copyOf(s)
+			changed = true
+		}
+		all[path] = s.saved
 	}
-	c.copies.Commit(syncAfter)
+	return all, changed
 }
 
-// save queues a file's last-good copy, unless the one on disk is the same.
-func (c *config) save(f *file) {
-	if c.copies == nil {
-		return
-	}
-	if copied := c.copyOf(f); !reflect.DeepEqual(copied, f.saved) {
-		f.saved = copied
-		c.copies.Put(f.path, copied)
-	}
-}
-
-func (c *config) copyOf(f *file) *lastgood.Copy {
-	if f.good.missing {
-		return nil
-	}
-	copied := &lastgood.Copy{Path: f.path, Text: f.good.text}
-	switch f.origin {
-	case schema.Project:
-		copied.Project = new(f.project.Project)
-	case schema.Scratchpad:
-		copied.Scratchpad = true
-	default:
-		copied.Global = c.Global
-	}
-	for k, t := range f.force {
-		if t.harness != nil && t.harness.EnvFile != "" {
-			if copied.Exec == nil {
-				copied.Exec = map[string]string{}
-			}
-			copied.Exec[k.Name] = t.harness.ExecDigest
+func (c *config) copyOf(s *source) *lastgood.Copy {
+	saved := &lastgood.Copy{Path: s.path, Text: s.good.file.text()}
+	for k, t := range s.good.tables {
+		if h, ok := t.value.(*Harness); ok && h.EnvFile != "" {
+			put(&saved.Exec, k.Name, h.ExecDigest)
 		}
 	}
-	return copied
+	if g := s.guard; g != nil {
+		saved.Project = &lastgood.Project{Name: s.project, Index: g.index, Wire: g.wire, Waiting: g.needsUp}
+		for path, data := range s.good.namedData() {
+			put(&saved.Project.Files, path, data)
+		}
+		if string(g.raw) != saved.Text {
+			saved.Project.Raw = g.raw
+		}
+		return saved
+	}
+	if s.origin == schema.Scratchpad {
+		saved.Scratchpad = true
+	} else {
+		saved.Global = c.Global
+	}
+	for _, path := range s.good.envFiles {
+		file := s.good.named[path]
+		if _, err := file.vars(); err == nil {
+			put(&saved.Env, path, file.data)
+		}
+	}
+	return saved
 }
 
-// restore puts the last-good copies in force, as they were before any file is read.
+// put makes the map only when it is needed, so that a copy equals the one that is read back.
+func put[T any](m *map[string]T, name string, value T) {
+	if *m == nil {
+		*m = map[string]T{}
+	}
+	(*m)[name] = value
+}
+
+// restore puts the last-good copies in force, as they were before any config file is read.
 func (c *config) restore(copies []*lastgood.Copy) {
 	for name, root := range c.Projects {
-		f := newProjectFile(name, root)
-		if c.files[f.path] == nil {
-			c.add(f)
+		if at := projectLocation(name, root); c.sources[at.path] == nil {
+			c.sources[at.path] = newSource(at)
 		}
 	}
-	var files []*file
+	var sources []*source
 	for _, saved := range copies {
-		if f := c.fileOf(saved); f != nil {
-			f.saved, files = saved, append(files, f)
-		} else if saved.Global == "" {
-			c.copies.Put(saved.Path, nil)
+		if s := c.sourceOf(saved); s != nil {
+			s.saved = saved
+			sources = append(sources, s)
 		}
 	}
-	inParallel(files, func(f *file) {
-		var from library = c.named
-		if f.project != nil {
-			f.project.restore(f.saved.Project)
-			from = accepted(f.project.Files)
+	inParallel(len(sources), func(i int) { sources[i].latest = c.decodeCopy(sources[i]) })
+
+	dir := c.dropInDir()
+	if c.global.latest != nil {
+		dir = c.dirNamedIn(c.global.latest)
+	}
+	proposed := versions{}
+	for _, s := range sources {
+		if s.countsWith(dir) {
+			proposed[s.path] = s.latest
 		}
-		f.next = c.compile(f, f.saved.Text, from, true)
-	})
-	proposals := make([]*proposal, len(files))
-	for i, f := range files {
-		proposals[i] = &proposal{file: f, tables: f.next.tables, whole: true}
+		if s.guard != nil {
+			s.guard.restore(s.saved.Project, s.latest)
+		}
 	}
-	c.admit(nil, proposals)
-	for _, f := range files {
-		f.next, f.problems = nil, nil
-		f.noteNames(nil)
-	}
+	c.commit(merge(c.inForce(), proposed))
 }
 
-// fileOf returns the file that a copy belongs to, or nil if it is of another
+// sourceOf returns the source that a copy belongs to, or nil if it is of another
 // global file, of a project that is down or of an earlier daemon's scratchpad.
-func (c *config) fileOf(saved *lastgood.Copy) *file {
-	f := c.files[saved.Path]
+func (c *config) sourceOf(saved *lastgood.Copy) *source {
+	s := c.sources[saved.Path]
 	switch {
 	case saved.Project != nil:
-		if f != nil && f.project != nil && f.project.Name == saved.Project.Name {
-			return f
+		if s == nil || s.project != saved.Project.Name {
+			return nil
 		}
-		return nil
 	case saved.Scratchpad && c.Restarted:
-		f = newFile(saved.Path, schema.Scratchpad, c.Home)
+		s = c.newScratchpad(saved.Path)
+		c.sources[s.path] = s
 	case saved.Global != c.Global:
 		return nil
-	case f == nil:
-		f = newFile(saved.Path, schema.DropIn, filepath.Dir(saved.Path))
+	case s == nil:
+		s = c.dropIn(filepath.Dir(saved.Path), filepath.Base(saved.Path))
 	}
-	c.add(f)
-	return f
+	return s
+}
+
+// decodeCopy takes the named files that a copy holds from there, and the others from the disk.
+func (c *config) decodeCopy(s *source) *version {
+	saved := s.saved
+	held := saved.Env
+	file := newContent([]byte(saved.Text), nil)
+	if saved.Project != nil {
+		held = saved.Project.Files
+		if saved.Project.Raw != nil && !saved.Project.Wire {
+			file = newContent(saved.Project.Raw, nil)
+		}
+	}
+	contents := map[string]*content{}
+	for path, data := range held {
+		contents[path] = newContent(data, nil)
+	}
+	d := c.decoder(s, func(path string) *content {
+		switch {
+		case contents[path] != nil:
+			return contents[path]
+		case saved.Project != nil:
+			return absent(path)
+		}
+		return c.readFromDisk(path)
+	})
+	d.lenient = true
+	v := d.decode(file)
+	for k, t := range v.tables {
+		// A copy of release 0.1.0 has no env files, and those on disk may have changed since.
+		h, ok := t.value.(*Harness)
+		if ok && saved.Exec[k.Name] != "" && saved.Exec[k.Name] != h.ExecDigest {
+			h.setDigests(saved.Exec[k.Name])
+			v.named[h.EnvFile] = unknownContent
+		}
+	}
+	return v
+}
+
+func (g *guard) restore(saved *lastgood.Project, v *version) {
+	g.typed = map[*version]gitindex.Entries{v: saved.Index}
+	g.wire = saved.Wire
+	g.needsUp = saved.Waiting
+	if g.needsUp {
+		g.why = changedByGit
+	}
 }

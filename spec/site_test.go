@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"harness/spec/lastgood"
+	"harness/spec/watch"
 )
 
 // site is a config directory with its state. A test either opens a Loader on it,
@@ -24,9 +25,9 @@ type site struct {
 	latest    atomic.Pointer[Snapshot]
 	published chan struct{}
 
-	c     *config
-	clock time.Time
-	hints hints
+	c      *config
+	copies *lastgood.Writer
+	clock  time.Time
 }
 
 func newSite(t testing.TB) *site {
@@ -38,7 +39,9 @@ func newSite(t testing.TB) *site {
 	s.Options = Options{
 		Global: s.path("harness.toml"), Home: root, LastGood: s.path("../state/last-good"),
 		Packages: s.path("../state/packages"), Work: s.path("../state/work"),
+		SetAside: func(path string) (string, error) { return path + ".damaged", os.Rename(path, path+".damaged") },
 	}
+	t.Cleanup(s.stop)
 	return s
 }
 
@@ -56,19 +59,28 @@ func (s *site) write(name, text string) {
 	s.Helper()
 	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
 	s.must(os.WriteFile(s.path(name), []byte(text), 0o600))
-	s.hint(s.path(name))
+	s.hint(name, watch.Written)
 }
 
-func (s *site) hint(path string) {
-	if s.hints.paths == nil {
-		s.hints.paths = map[string]bool{}
+// replace renames a file into place.
+func (s *site) replace(name, text string) {
+	s.Helper()
+	s.write(".draft", text)
+	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	s.must(os.Rename(s.path(".draft"), s.path(name)))
+	s.hint(name, watch.Replaced)
+}
+
+// hint stands in for the watcher.
+func (s *site) hint(name string, change watch.Change) {
+	if s.c != nil {
+		s.c.files.invalidate(s.path(name), change)
 	}
-	s.hints.paths[path] = true
 }
 
 func (s *site) remove(name string) {
 	s.must(os.RemoveAll(s.path(name)))
-	s.hint(s.path(name))
+	s.hint(name, watch.Removed)
 }
 
 // link makes or repoints a link in one step.
@@ -115,37 +127,37 @@ func (s *site) awaitArg(name, want string) *Snapshot {
 // after lets time pass, and then looks at what was saved or is due.
 func (s *site) after(d time.Duration) *Snapshot {
 	if s.c == nil {
-		s.c, s.clock = newConfig(s.Options), time.Now()
-		s.c.copies = lastgood.NewWriter(s.LastGood, s.Options.Log)
-		copies, _, err := lastgood.ReadAll(s.LastGood)
+		copies, _, err := openCopies(s.Options)
 		s.must(err)
+		s.c = newConfig(s.Options)
+		s.clock = time.Now()
+		s.copies = lastgood.NewWriter(s.LastGood, copies, s.Options.Log)
+		s.c.files.begin(onStart, s.clock)
 		s.c.restore(copies)
-		s.hints.all = true
 	}
 	s.clock = s.clock.Add(d)
-	s.c.begin(false)
-	// Where there are no leases, a file must rest before it is read.
-	s.c.now, s.c.deadline = s.clock, time.Now().Add(time.Minute)
-	maps.DeleteFunc(s.c.due, func(path string, at time.Time) bool {
-		if at.After(s.clock) {
-			return false
-		}
-		s.hint(path)
-		return true
-	})
-	s.c.pass(s.hints)
-	s.hints = hints{}
-	s.c.saveCommitted(time.Hour)
-	now, _ := s.c.snapshot()
-	s.c.tidy()
-	return now
+	// onStart waits for a file to rest, as it must where there are no leases.
+	s.c.files.begin(onStart, s.clock)
+	s.c.sync()
+	copies, _ := s.c.copies()
+	s.copies.Save(copies)
+	s.c.updateSnapshot()
+	s.c.prune()
+	return s.c.last
 }
 
 func (s *site) look() *Snapshot { return s.after(0) }
 
-// restart is as after a kill: nothing gets the chance to be synced.
+// stop ends a config that is stepped by hand.
+func (s *site) stop() {
+	if s.c != nil {
+		s.copies.Close()
+		s.c = nil
+	}
+}
+
 func (s *site) restart() *Snapshot {
-	s.c = nil
+	s.stop()
 	return s.look()
 }
 

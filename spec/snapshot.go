@@ -1,22 +1,13 @@
-// Package spec is the desired state: it reads the global file, the drop-ins,
-// projects and scratchpads, keeps the last good version of each, and publishes
-// what they add up to as a Snapshot whenever one of them is saved.
 package spec
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"time"
-	"weak"
 
 	"harness/schema"
-	"harness/spec/disk"
 )
 
 // Snapshot is everything that is in force at one moment. It is immutable, and
@@ -40,26 +31,30 @@ type Snapshot struct {
 	Secrets []string
 
 	// waiting holds the files of the projects whose changes are held.
-	waiting map[string]bool
+	waiting map[string]wait
 	// preview says that those changes are shown as if applied.
 	preview bool
-	// touched names the harnesses that may differ from those of previous.
-	previous weak.Pointer[Snapshot]
-	touched  []string
-	index    sync.Once
-	bound    map[string][]*Harness
+	index   sync.Once
+	bound   map[string][]*Harness
 }
 
-// ChangedSince names the harnesses that are new, gone or other than in old, in
-// order. From the snapshot just before, that costs the change and not the fleet.
-func (s *Snapshot) ChangedSince(old *Snapshot) []string {
-	names := slices.Clone(s.touched)
-	if s.previous.Value() != old {
-		names = slices.AppendSeq(slices.Collect(maps.Keys(s.Harnesses)), maps.Keys(old.Harnesses))
+// wait is what a project's harnesses show of its guard.
+type wait struct{ waiting, fileGone bool }
+
+// ChangedSince names the harnesses that are new, gone or other than in old, in order.
+func (s *Snapshot) ChangedSince(old *Snapshot) (names []string) {
+	for name, h := range s.Harnesses {
+		if old.Harnesses[name] != h {
+			names = append(names, name)
+		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return s.Harnesses[name] == old.Harnesses[name] })
+	for name := range old.Harnesses {
+		if s.Harnesses[name] == nil {
+			names = append(names, name)
+		}
+	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }
 
 // Bound returns the harnesses that a source such as "webhook.ci" fires, in
@@ -77,68 +72,6 @@ func (s *Snapshot) Bound(source string) []*Harness {
 		}
 	})
 	return s.bound[source]
-}
-
-// Harness is a definition in force, with where it came from.
-type Harness struct {
-	*schema.Harness
-	// File is empty for a scratchpad.
-	File       string
-	Line       int
-	Project    string
-	Scratchpad bool
-	PackageDir string
-	// Digest stands for the whole definition by meaning, with the values of its env file.
-	Digest string
-	// ExecDigest stands for what a resident executes: argv, args, workdir and environment.
-	ExecDigest string
-	// Waiting says that a change which git brought waits for `harness up`.
-	Waiting bool
-	// FileGone says that the project waits and its file is missing.
-	FileGone bool
-
-	source   excerpt
-	pkg      *schema.Package
-	named    map[string]checksum
-	accepted accepted
-}
-
-// ReadFile reads a prompt, template or env file for a spawn. For a project it
-// gives the contents that were accepted, whatever is on disk.
-func (h *Harness) ReadFile(name string) ([]byte, error) {
-	if h.Project != "" {
-		got := h.accepted.read(name)
-		return got.data, got.err
-	}
-	// Some editors save by moving the old file away first.
-	for range 5 {
-		if data, err := disk.ReadFile(name, maxNamed); !errors.Is(err, fs.ErrNotExist) {
-			return data, err
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return disk.ReadFile(name, maxNamed)
-}
-
-// Origins says where the value of each key comes from: FILE:LINE, a package,
-// a scratchpad's creator, or the default.
-func (h *Harness) Origins() map[string]string {
-	written := h.source.positions()
-	origins := map[string]string{}
-	for name := range h.Values() {
-		at, own := written[pathID([]string{string(schema.SectionHarness), path.Base(h.Name), name})]
-		switch {
-		case own && h.Scratchpad:
-			origins[name] = "scratchpad"
-		case own:
-			origins[name] = fmt.Sprintf("%s:%d", h.File, at.line)
-		case h.pkg != nil && (h.pkg.Harness[name] != nil || name == "description"):
-			origins[name] = "package " + h.Source
-		default:
-			origins[name] = "default"
-		}
-	}
-	return origins
 }
 
 // Webhook is a webhook source with its secret resolved.
@@ -170,4 +103,87 @@ type Notify struct {
 	Err error
 
 	secrets []string
+}
+
+var defaults = sync.OnceValue(func() *schema.Document {
+	doc, _ := schema.Decode(nil, schema.Context{})
+	return doc
+})
+
+// updateSnapshot sets c.last to what is in force, and reports whether that differs from before.
+func (c *config) updateSnapshot() (changed bool) {
+	errs, warnings, rejected := c.problems()
+	waiting := map[string]wait{}
+	for path, s := range c.sources {
+		if s.waiting() {
+			waiting[path] = wait{waiting: true, fileGone: s.latest != nil && s.latest.file == nil}
+		}
+	}
+	same := func(a, b schema.Problem) bool { return compareProblems(a, b) == 0 }
+	if !c.changed && maps.Equal(waiting, c.last.waiting) &&
+		slices.EqualFunc(errs, c.last.Errors, same) && slices.EqualFunc(warnings, c.last.Warnings, same) {
+		return false
+	}
+	s := newSnapshot(c.tables, waiting, c.last)
+	s.Errors = errs
+	s.Warnings = warnings
+	s.Rejected = rejected
+	s.preview = c.asIfUp
+	c.last = s
+	c.changed = false
+	return true
+}
+
+// newSnapshot gives an entry that equals the one in previous that one's pointer.
+func newSnapshot(all tables, waiting map[string]wait, previous *Snapshot) *Snapshot {
+	s := &Snapshot{
+		Daemon:    defaults().Daemon,
+		Server:    defaults().Server,
+		Harnesses: make(map[string]*Harness, len(all)),
+		Webhooks:  map[string]*Webhook{},
+		Channels:  map[string]*Channel{},
+		Notifiers: map[string]*Notify{},
+		Profiles:  map[string]*schema.Profile{},
+		Prices:    map[string]schema.Price{},
+		waiting:   waiting,
+	}
+	for k, t := range all {
+		switch value := t.value.(type) {
+		case *Harness:
+			h := value.marked(waiting[value.File])
+			if old := previous.Harnesses[k.Name]; old != nil && old.equal(h) {
+				h = old
+			}
+			s.Harnesses[k.Name] = h
+		case *Webhook:
+			s.Webhooks[k.Name] = reuse(previous.Webhooks[k.Name], value)
+			if value.Key != "" {
+				s.Secrets = append(s.Secrets, value.Key)
+			}
+		case *Channel:
+			s.Channels[k.Name] = reuse(previous.Channels[k.Name], value)
+			s.Secrets = append(s.Secrets, value.secrets...)
+		case *Notify:
+			s.Notifiers[k.Name] = reuse(previous.Notifiers[k.Name], value)
+			s.Secrets = append(s.Secrets, value.secrets...)
+		case *schema.Profile:
+			s.Profiles[k.Name] = reuse(previous.Profiles[k.Name], value)
+		case schema.Price:
+			s.Prices[k.Name] = value
+		case schema.Daemon:
+			s.Daemon = value
+		case schema.Server:
+			s.Server = value
+		}
+	}
+	slices.Sort(s.Secrets)
+	s.Secrets = slices.Compact(s.Secrets)
+	return s
+}
+
+func reuse[T any](old, next *T) *T {
+	if reflect.DeepEqual(old, next) {
+		return old
+	}
+	return next
 }

@@ -25,79 +25,82 @@ func invalid(format string, args ...any) error {
 func invalidBecause(problems []schema.Problem, located bool) error {
 	lines := make([]string, len(problems))
 	for i, p := range problems {
-		if lines[i] = p.Message; located {
+		lines[i] = p.Message
+		if located {
 			lines[i] = p.Error()
 		}
 	}
 	return invalid("%s", strings.Join(lines, "\n"))
 }
 
-// wireText validates definitions that came as JSON and writes them as TOML,
-// which is the form in which every file is kept.
-func (c *config) wireText(f *file, defs map[string]schema.Table) (string, error) {
+// wireContent validates definitions that came as JSON and writes them as TOML,
+// which is the form in which every source is kept.
+func (c *config) wireContent(s *source, defs map[string]schema.Table) (*content, error) {
 	section := make(schema.Table, len(defs))
 	for name, def := range defs {
 		section[name] = def
 	}
 	root := schema.Table{string(schema.SectionHarness): section}
-	r := resolver{piece: &piece{file: f}, from: rereading{c.named}, packages: c.Packages}
-	if _, problems := schema.Decode(root, c.context(f, &r)); len(problems) > 0 {
-		return "", invalidBecause(problems, false)
+	// The request may come before the event of the save that it follows.
+	c.files.invalidateKind(namedFile)
+	r := resolver{decoder: c.decoder(s, c.readFromDisk)}
+	if _, problems := schema.Decode(root, r.context()); len(problems) > 0 {
+		return nil, invalidBecause(problems, false)
 	}
 	text, err := toml.Marshal(root)
 	if err != nil {
-		return "", invalid("%v", err)
+		return nil, invalid("%v", err)
 	}
-	return string(text), nil
+	return newContent(text, nil), nil
 }
 
-// admitWire puts a version in force at a client's request, or changes nothing.
-func (c *config) admitWire(f *file, v *version, located bool) error {
-	if len(v.problems) > 0 {
+// replace makes s the source at its path, with v in force, or changes nothing.
+func (c *config) replace(s *source, v *version, located bool) error {
+	if !v.valid() {
 		return invalidBecause(v.problems, located)
 	}
-	waiting := f.next
-	f.next = v
-	if objections := c.try([]*proposal{{file: f, tables: v.tables, whole: true}}); len(objections) > 0 {
-		f.next = waiting
-		return invalidBecause(problemsOf(objections), located)
+	m := merge(c.inForce(), versions{s.path: v})
+	if conflicts := m.refused[s.path]; len(conflicts) > 0 {
+		return invalidBecause(problemsOf(conflicts, nil), located)
 	}
+	c.sources[s.path] = s
+	c.commit(m)
 	return nil
 }
 
-// remove takes a project or scratchpad out of force, and lets in what it stood in the way of.
-func (c *config) remove(f *file) error {
-	c.begin(false)
-	if objections := c.try([]*proposal{{file: f, whole: true, evict: true}}); len(objections) > 0 {
-		return invalidBecause(problemsOf(objections), false)
+// remove takes a project or scratchpad out of force.
+func (c *config) remove(s *source) error {
+	err := c.replace(s, &version{location: s.location}, false)
+	if err == nil {
+		delete(c.sources, s.path)
 	}
-	c.drop(f)
-	c.settle()
-	return nil
+	return err
+}
+
+func (c *config) newScratchpad(name string) *source {
+	return newSource(location{path: name, origin: schema.Scratchpad, dir: c.Home})
 }
 
 // AddScratchpad puts an unsaved harness in force, and returns its name. An
 // empty name gets a fresh one.
 func (l *Loader) AddScratchpad(name string, def schema.Table) (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	c := l.c
-	c.begin(true)
-	if name == "" {
-		name = c.freshName(def)
-	} else if c.fleet.view.Harnesses[name] != nil {
-		return "", fmt.Errorf("%w: there is a harness %q already; choose another name", ErrTaken, name)
-	}
-	f := newFile(name, schema.Scratchpad, c.Home)
-	text, err := c.wireText(f, map[string]schema.Table{name: def})
-	if err == nil {
-		err = c.admitWire(f, c.compile(f, text, c.named, false), false)
-	}
+	err := l.request(func(c *config) error {
+		if name == "" {
+			name = c.freshName(def)
+		} else if c.last.Harnesses[name] != nil {
+			return fmt.Errorf("%w: there is a harness %q already; choose another name", ErrTaken, name)
+		}
+		s := c.newScratchpad(name)
+		sent, err := c.wireContent(s, map[string]schema.Table{name: def})
+		if err != nil {
+			return err
+		}
+		return c.replace(s, c.decoder(s, c.readFromDisk).decode(sent), false)
+	})
 	if err != nil {
-		return "", l.conclude(err)
+		return "", err
 	}
-	c.add(f)
-	return name, l.conclude(nil)
+	return name, nil
 }
 
 // freshName is the program's or the kind's name, and four random characters.
@@ -112,7 +115,7 @@ func (c *config) freshName(def schema.Table) string {
 	}
 	for {
 		name := stem + "-" + strings.ToLower(rand.Text()[:4])
-		if c.fleet.view.Harnesses[name] == nil {
+		if c.last.Harnesses[name] == nil {
 			return name
 		}
 	}
@@ -120,11 +123,11 @@ func (c *config) freshName(def schema.Table) string {
 
 // RemoveScratchpad forgets a scratchpad.
 func (l *Loader) RemoveScratchpad(name string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	f := l.c.files[name]
-	if f == nil || f.origin != schema.Scratchpad {
-		return fmt.Errorf("scratchpad %q: %w", name, ErrUnknown)
-	}
-	return l.conclude(l.c.remove(f))
+	return l.request(func(c *config) error {
+		s := c.sources[name]
+		if s == nil || s.origin != schema.Scratchpad {
+			return fmt.Errorf("scratchpad %q: %w", name, ErrUnknown)
+		}
+		return c.remove(s)
+	})
 }

@@ -10,12 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stableFor is how long a file must rest before it is believed, where no lease
-// can prove that its writer has finished.
-const stableFor = 250 * time.Millisecond
+const (
+	// stableFor is how long a file must stay unchanged before it is read, where no
+	// lease can prove that its writer has finished.
+	stableFor = 250 * time.Millisecond
+	// WriterTimeout is how long a caller that needs a file now waits for its writer.
+	WriterTimeout = time.Second
+	// Timeout is how long such a caller waits in all.
+	Timeout = 2 * time.Second
+)
 
 // ErrBusy says that a file is being written; a later read may succeed.
-var ErrBusy = errors.New("another program is still writing it")
+var ErrBusy = errors.New("another program is still writing it; it applies once that program closes it")
 
 // Stamp tells the versions of a file apart without reading it. A file that
 // cannot be reached has the zero Stamp.
@@ -41,15 +47,23 @@ func stampOf(st *unix.Stat_t) Stamp {
 // Changed is when the file was last written, renamed or given other permissions.
 func (s Stamp) Changed() time.Time { return time.Unix(0, s.changed) }
 
+// Exists reports whether the stamp is that of a file.
+func (s Stamp) Exists() bool { return s != Stamp{} }
+
+// Replaces reports whether the stamp is that of another file than the one that old was taken of.
+func (s Stamp) Replaces(old Stamp) bool { return s.Exists() && old.Exists() && s.inode != old.inode }
+
 // Reader reads one path again and again, and remembers what it last saw there.
 type Reader struct {
 	Path  string
 	Limit int64
 	// Stamp is that of the file at the last read, whether or not the read succeeded.
 	Stamp Stamp
+	// Renamed says that the times in Stamp show a rename after the last write.
+	// A rename within one clock tick of the write does not show.
+	Renamed bool
 
-	since   time.Time // when Stamp was first seen
-	renamed bool      // the file with this Stamp arrived whole
+	since time.Time // when Stamp was first seen
 }
 
 // Read returns the whole file, or ErrBusy if it is still being written at the deadline.
@@ -63,18 +77,20 @@ func (r *Reader) Read(deadline time.Time) ([]byte, error) {
 	}
 }
 
-// ReadFile reads a regular file of at most limit bytes. It gives a writer a
-// second to finish, and then takes what is there.
+// ReadFile reads a regular file of at most limit bytes, within Timeout. It gives
+// a writer WriterTimeout to finish, and then takes what is there.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	r := Reader{Path: path, Limit: limit}
-	data, err := r.Read(time.Now().Add(time.Second))
-	if errors.Is(err, ErrBusy) {
-		return ReadNow(path, limit)
-	}
-	return data, err
+	return Within(path, Timeout, func() ([]byte, error) {
+		r := Reader{Path: path, Limit: limit}
+		data, err := r.Read(time.Now().Add(WriterTimeout))
+		if errors.Is(err, ErrBusy) {
+			return ReadNow(path, limit)
+		}
+		return data, err
+	})
 }
 
-// ReadNow is ReadFile without the wait, for files that are never written in place.
+// ReadNow is ReadFile with neither the wait nor the timeout, for files that are never written in place.
 func ReadNow(path string, limit int64) ([]byte, error) {
 	r := Reader{Path: path, Limit: limit}
 	return r.read(false)
@@ -99,9 +115,10 @@ func (r *Reader) read(careful bool) (data []byte, err error) {
 
 	hold := noLease
 	if careful {
-		if hold = lease(fd); hold == leased {
-			defer release(fd)
-		}
+		hold = lease(fd)
+	}
+	if hold == leased {
+		defer release(fd)
 	}
 	var st unix.Stat_t
 	if err := unix.Fstat(fd, &st); err != nil {
@@ -132,12 +149,13 @@ func (r *Reader) note(stamp Stamp) {
 		return
 	}
 	// A write sets both times, and a rename only the second.
-	r.renamed = stamp.inode != r.Stamp.inode && stamp.changed > stamp.modified
-	r.Stamp, r.since = stamp, time.Now()
+	r.Renamed = stamp.inode != r.Stamp.inode && stamp.changed > stamp.modified
+	r.Stamp = stamp
+	r.since = time.Now()
 }
 
 func (r *Reader) atRest() bool {
-	return r.renamed || time.Since(time.Unix(0, r.Stamp.modified)) >= stableFor || time.Since(r.since) >= stableFor
+	return r.Renamed || time.Since(time.Unix(0, r.Stamp.modified)) >= stableFor || time.Since(r.since) >= stableFor
 }
 
 // readAll does not trust size, which is 0 for some files that have content.
@@ -156,7 +174,8 @@ func (r *Reader) readAll(fd int, size int64) ([]byte, error) {
 		case n == 0:
 			return data, nil
 		}
-		if data = data[:len(data)+n]; int64(len(data)) > r.Limit {
+		data = data[:len(data)+n]
+		if int64(len(data)) > r.Limit {
 			return nil, r.tooLarge()
 		}
 	}

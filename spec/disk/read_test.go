@@ -26,10 +26,12 @@ func TestWithoutALeaseAFileWrittenInPlaceMustRest(t *testing.T) {
 	} {
 		r := Reader{Stamp: Stamp{inode: 1}}
 		r.note(c.stamp)
-		if r.since = now.Add(time.Hour); r.atRest() != c.want {
+		r.since = now.Add(time.Hour)
+		if r.atRest() != c.want {
 			t.Errorf("%s: at rest is %v", name, !c.want)
 		}
-		if r.since = now.Add(-stableFor); !r.atRest() {
+		r.since = now.Add(-stableFor)
+		if !r.atRest() {
 			t.Errorf("%s: it never comes to rest", name)
 		}
 	}

@@ -27,7 +27,8 @@ func Steps(path string) []string {
 		target, err := os.Readlink(next)
 		switch {
 		case err == nil:
-			steps, rest = append(steps, next), target+"/"+rest
+			steps = append(steps, next)
+			rest = target + "/" + rest
 			if filepath.IsAbs(target) {
 				at = "/"
 			}

@@ -17,7 +17,8 @@ import (
 	"harness/spec/disk"
 )
 
-const patience = 5 * time.Second
+// Timeout is how long git may take to answer.
+const Timeout = 5 * time.Second
 
 // ErrLocked says that git is at work. It writes files before its index, so the
 // index tells nothing yet.
@@ -154,7 +155,7 @@ func (x Index) restored(step string, accepted []byte) bool {
 }
 
 func run(dir string, stdin []byte, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	client := git.Client{Env: os.Environ(), Stdin: bytes.NewReader(stdin)}
 	return client.Run(ctx, dir, append([]string{"--literal-pathspecs"}, args...)...)

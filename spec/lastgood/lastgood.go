@@ -11,8 +11,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"harness/schema"
 	"harness/spec/disk"
 )
 
@@ -23,9 +25,6 @@ const (
 	maxCopy = 1 << 30
 )
 
-// ErrNewer says that a later release wrote a copy.
-var ErrNewer = errors.New("a newer version of harness wrote it; upgrade harness, or move the file away")
-
 // Copy is an accepted file and what must be remembered with it.
 type Copy struct {
 	// Path is where the file was read. A scratchpad has its name here.
@@ -35,10 +34,10 @@ type Copy struct {
 	Global     string   `json:"global,omitempty"`
 	Scratchpad bool     `json:"scratchpad,omitempty"`
 	Project    *Project `json:"project,omitempty"`
-	// Exec holds the digests that depend on an env file, for when that file cannot be read.
+	// Env holds the accepted contents of its env files. Release 0.1.0 neither writes nor reads it.
+	Env map[string][]byte `json:"env,omitempty"`
+	// Exec holds the digests that depend on an env file, for a reader that has no Env.
 	Exec map[string]string `json:"exec,omitempty"`
-	// Removed stands for the end of Path's copy. No reader is given one.
-	Removed bool `json:"removed,omitempty"`
 }
 
 // Project is what the git guard knows of a project.
@@ -58,6 +57,8 @@ type Project struct {
 type header struct {
 	Version int    `json:"version"`
 	Sum     string `json:"sha256"`
+	// Removed occurs only in the journal of release 0.1.0.
+	Removed bool `json:"removed,omitempty"`
 	*Copy
 }
 
@@ -78,11 +79,6 @@ func (c *Copy) encode() ([]byte, error) {
 
 // ReadAll returns the copies in dir and the paths of those that are damaged.
 func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
-	if dir == "" {
-		return nil, nil, nil
-	}
-	// The journal comes first, because it goes once its copies have their own files.
-	recent, _ := readJournal(dir)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
@@ -92,34 +88,17 @@ func ReadAll(dir string) (copies []*Copy, damaged []string, err error) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		switch c, err := read(path); {
-		case errors.Is(err, ErrNewer):
-			return nil, nil, fmt.Errorf("%s: %w", path, err)
-		case errors.Is(err, fs.ErrNotExist):
-		case err != nil:
+		c, err := read(path)
+		switch {
+		case err == nil:
+			copies = append(copies, c)
+		case errors.Is(err, schema.ErrNewer):
+			return nil, nil, fmt.Errorf("%s was %w", path, err)
+		case !errors.Is(err, fs.ErrNotExist):
 			damaged = append(damaged, path)
-		case recent[c.Path] == nil:
-			copies = append(copies, c)
-		}
-	}
-	for _, c := range recent {
-		if !c.Removed {
-			copies = append(copies, c)
 		}
 	}
 	return copies, damaged, err
-}
-
-// Read returns the copy of the file at path.
-func Read(dir, path string) (*Copy, error) {
-	switch recent, _ := readJournal(dir); {
-	case recent[path] == nil:
-		return read(filepath.Join(dir, fileName(path)))
-	case recent[path].Removed:
-		return nil, fs.ErrNotExist
-	default:
-		return recent[path], nil
-	}
 }
 
 func read(path string) (*Copy, error) {
@@ -127,20 +106,51 @@ func read(path string) (*Copy, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode(data)
+	h, err := decode(string(data))
+	return h.Copy, err
 }
 
-func decode(data []byte) (*Copy, error) {
-	line, text, _ := strings.Cut(string(data), "\n")
+func decode(data string) (header, error) {
+	line, text, _ := strings.Cut(data, "\n")
 	h := header{Copy: &Copy{Text: strings.Clone(text)}}
 	err := json.Unmarshal([]byte(strings.TrimPrefix(line, marker)), &h)
 	switch {
 	case h.Version > version:
-		return nil, ErrNewer
+		return header{}, schema.ErrNewer
 	case err != nil:
-		return nil, err
+		return header{}, err
 	case h.Sum != sum(text):
-		return nil, errors.New("the checksum does not match")
+		return header{}, errors.New("the checksum does not match")
 	}
-	return h.Copy, nil
+	return h, nil
+}
+
+// Migrate turns the journal that a killed release 0.1.0 may have left into
+// ordinary copies. Each record is a line with its length, and then a copy.
+func Migrate(dir string) error {
+	journal := filepath.Join(dir, ".journal")
+	data, err := os.ReadFile(journal)
+	if err != nil {
+		return nil // mostly there is none, and ReadAll reports an unreadable directory
+	}
+	for rest := string(data); ; {
+		line, after, _ := strings.Cut(rest, "\n")
+		size, err := strconv.Atoi(line)
+		if err != nil || size < 0 || size > len(after) {
+			return os.Remove(journal)
+		}
+		rest = after[size:]
+		h, err := decode(after[:size])
+		if err != nil {
+			continue // a torn record
+		}
+		if h.Removed {
+			err = remove(dir, h.Path)
+		} else {
+			err = write(dir, h.Copy)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }

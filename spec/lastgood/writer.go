@@ -6,155 +6,177 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/google/renameio/v2"
+
+	"harness/spec/disk"
 )
 
-const retryAfter = 5 * time.Second
+const (
+	// syncAfter lets the processes of a save start before its copy takes the disk.
+	syncAfter  = 250 * time.Millisecond
+	retryAfter = 5 * time.Second
+)
 
-// Writer notes copies in the journal at once and syncs them in the background,
-// so that no save waits for the disk. The methods of a nil Writer do nothing.
+// Writer keeps a directory of copies equal to the set that it was last given.
+// It writes at once, which is enough to outlive the process, and syncs in the background.
 type Writer struct {
-	dir string
-	log logr.Logger
+	dir    string
+	log    logr.Logger
+	timer  *time.Timer
+	wanted atomic.Pointer[map[string]*Copy]
 
-	mu         sync.Mutex
-	unnoted    []*Copy
-	unsynced   batch
-	journalEnd int64
-	timer      *time.Timer // set while a flush is due
-	closed     bool
+	// saved says that Save was called since the last write.
+	saved, failing, closed atomic.Bool
 
-	writing sync.Mutex // held for a whole batch, which keeps batches in order
-	failing bool
+	mu       sync.Mutex // guards the rest, and is held while writing
+	written  map[string]*Copy
+	unsynced map[string]bool
 }
 
-// NewWriter returns a Writer for dir, which takes over what an earlier one left unsynced.
-func NewWriter(dir string, log logr.Logger) *Writer {
-	w := &Writer{dir: dir, log: log}
-	w.unsynced, w.journalEnd = readJournal(dir)
+// NewWriter returns a Writer that answers for the existing copies, and leaves any others in dir alone.
+func NewWriter(dir string, existing []*Copy, log logr.Logger) *Writer {
+	w := &Writer{dir: dir, log: log, written: map[string]*Copy{}, unsynced: map[string]bool{}}
+	for _, c := range existing {
+		w.written[c.Path] = c
+	}
+	w.timer = time.AfterFunc(time.Hour, w.flush)
+	w.timer.Stop()
 	return w
 }
 
-// Put queues the copy for path, or its removal if c is nil, for the next Commit.
-func (w *Writer) Put(path string, c *Copy) {
-	if w == nil {
-		return
-	}
-	if c == nil {
-		c = &Copy{Path: path, Removed: true}
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.unnoted, w.unsynced[path] = append(w.unnoted, c), c
+// Save writes the copies that have changed and removes those that are no longer
+// among them. They are keyed by Path. A failure is logged and tried again.
+func (w *Writer) Save(copies map[string]*Copy) {
+	w.wanted.Store(&copies)
+	w.saved.Store(true)
+	w.schedule(syncAfter)
+	w.writeOrRetry()
 }
 
-// Commit returns once what is queued would outlive the process. It is synced
-// after a delay, and again until that succeeds.
-func (w *Writer) Commit(delay time.Duration) {
-	if w == nil {
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.unnoted) > 0 {
-		// If the disk is full, the flush says so.
-		w.journalEnd, _ = writeJournal(w.dir, w.journalEnd, w.unnoted)
-		w.unnoted = nil
-	}
-	if len(w.unsynced) > 0 && w.timer == nil && !w.closed {
-		w.timer = time.AfterFunc(delay, func() { _ = w.Flush() })
+// Close returns once the copies are on disk, or the disk has failed to take them in time.
+func (w *Writer) Close() {
+	w.closed.Store(true)
+	w.timer.Stop()
+	flushed := make(chan struct{})
+	go func() {
+		defer close(flushed)
+		w.flush()
+	}()
+	select {
+	case <-flushed:
+	case <-time.After(disk.Timeout):
 	}
 }
 
-// Flush returns once everything queued is on disk.
-func (w *Writer) Flush() (failure error) {
-	if w == nil {
-		return nil
+func (w *Writer) schedule(after time.Duration) {
+	if !w.closed.Load() {
+		w.timer.Reset(after)
 	}
-	w.writing.Lock()
-	defer w.writing.Unlock()
-	w.mu.Lock()
-	copies := maps.Clone(w.unsynced)
-	if w.timer != nil {
-		w.timer.Stop()
-		w.timer = nil
-	}
-	w.mu.Unlock()
-	if len(copies) == 0 {
-		return nil
-	}
+}
 
-	for path, c := range copies {
-		if err := w.write(c); err != nil {
+func (w *Writer) writeOrRetry() {
+	_, err := disk.Within(w.dir, disk.Timeout, func() (any, error) { return nil, w.writeChanged() })
+	wasFailing := w.failing.Swap(err != nil)
+	if err == nil {
+		return
+	}
+	if !wasFailing {
+		w.log.Error(err, "cannot save the last good config; trying again")
+	}
+	w.schedule(retryAfter)
+}
+
+func (w *Writer) writeChanged() (failure error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// The state directory may have been deleted. A background flush does not look, so as not to race the deletion.
+	if w.saved.Swap(false) && isMissing(w.dir) {
+		clear(w.written)
+	}
+	if w.closed.Load() {
+		maps.DeleteFunc(w.written, func(path string, _ *Copy) bool { return isMissing(filepath.Join(w.dir, fileName(path))) })
+	}
+	wanted := *w.wanted.Load()
+	for path, c := range wanted {
+		if old := w.written[path]; old != c && !reflect.DeepEqual(old, c) {
+			if err := write(w.dir, c); err != nil {
+				failure = err
+				continue
+			}
+			w.unsynced[fileName(path)] = true
+		}
+		w.written[path] = c
+	}
+	for path := range w.written {
+		if wanted[path] != nil {
+			continue
+		}
+		if err := remove(w.dir, path); err != nil {
 			failure = err
-			delete(copies, path)
+			continue
 		}
+		delete(w.written, path)
+		w.unsynced[fileName(path)] = true
 	}
-	if dir, err := os.Open(w.dir); err == nil {
-		failure = errors.Join(failure, dir.Sync(), dir.Close())
-	}
-	w.synced(copies)
-	if failure != nil {
-		if !w.failing {
-			w.log.Error(failure, "cannot save the last good config; trying again")
-		}
-		w.Commit(retryAfter)
-	}
-	w.failing = failure != nil
 	return failure
 }
 
-func (w *Writer) synced(copies batch) {
+// flush syncs without the lock, so that no save waits for the disk.
+func (w *Writer) flush() {
+	w.writeOrRetry()
+	if w.failing.Load() {
+		return
+	}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	maps.DeleteFunc(w.unsynced, func(path string, c *Copy) bool { return copies[path] == c })
-	if len(w.unsynced) == 0 && os.RemoveAll(filepath.Join(w.dir, journalName)) == nil {
-		w.unnoted, w.journalEnd = nil, 0
+	names := slices.Collect(maps.Keys(w.unsynced))
+	clear(w.unsynced)
+	w.mu.Unlock()
+	if len(names) == 0 {
+		return
+	}
+	for _, name := range append(names, ".") {
+		if err := syncPath(filepath.Join(w.dir, name)); err != nil {
+			w.log.Error(err, "cannot sync the last good config")
+			return
+		}
 	}
 }
 
-func (w *Writer) write(c *Copy) error {
-	target := filepath.Join(w.dir, fileName(c.Path))
-	if c.Removed {
-		if err := os.Remove(target); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if err != nil {
+		return err
 	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+func write(dir string, c *Copy) error {
 	data, err := c.encode()
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(w.dir, 0o700); err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return renameio.WriteFile(target, data, 0o600, renameio.WithTempDir(w.dir))
+	draft := filepath.Join(dir, ".draft")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		_ = os.Remove(draft) // it may hold secrets
+		return err
+	}
+	return os.Rename(draft, filepath.Join(dir, fileName(c.Path)))
 }
 
-// SetAside moves a damaged copy up into the state directory, where doctor looks.
-func (w *Writer) SetAside(path string) {
-	if w == nil {
-		return
-	}
-	aside := w.dir + "-" + filepath.Base(path) + ".damaged-" + time.Now().UTC().Format("20060102T150405Z")
-	if err := os.Rename(path, aside); err != nil {
-		w.log.Error(err, "cannot set a damaged last-good copy aside")
-		return
-	}
-	w.log.Info("set a damaged last-good copy aside", "level", "warn", "path", aside)
-}
-
-// Close writes what is queued and stops trying again.
-func (w *Writer) Close() {
-	if w == nil {
-		return
-	}
-	w.mu.Lock()
-	w.closed = true
-	w.mu.Unlock()
-	_ = w.Flush() // a failure is logged
-}
+func remove(dir, path string) error { return os.RemoveAll(filepath.Join(dir, fileName(path))) }

@@ -5,7 +5,6 @@ package watch
 import (
 	"errors"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,6 +14,40 @@ import (
 	"harness/spec/disk"
 )
 
+// Change says what the events for a path tell of how it was saved.
+type Change int
+
+// The kinds of Change.
+const (
+	Unknown  Change = iota
+	Replaced        // the name appeared without having been removed, as in a rename over it
+	Removed         // the name went away, and may have been created again
+	Written         // the file was written in place
+)
+
+// Then returns what c and a later change add up to.
+func (c Change) Then(later Change) Change {
+	switch {
+	case later == Unknown, c == Removed && later == Replaced:
+		return c
+	case c == Replaced && later == Removed:
+		return c // after a link is repointed, its old target is often deleted
+	}
+	return later
+}
+
+func changeOf(event fsnotify.Event) Change {
+	switch {
+	case event.Has(fsnotify.Remove | fsnotify.Rename):
+		return Removed
+	case event.Has(fsnotify.Write):
+		return Written
+	case event.Has(fsnotify.Create):
+		return Replaced
+	}
+	return Unknown
+}
+
 // Watcher collects hints. The methods of a nil Watcher do nothing.
 type Watcher struct {
 	notify *fsnotify.Watcher
@@ -22,49 +55,33 @@ type Watcher struct {
 	done   chan struct{}
 
 	mu       sync.Mutex
-	targets  map[string]*target
-	byStep   index // a directory entry, to the paths that lead through it
-	byParent index // a watched directory, to the paths that need the watch
-	byListed index // a real directory, to the paths under which its entries are reported
-	hints    map[string]bool
+	targets  map[string]target
+	watches  map[string]int // how many targets need each watched directory
+	hints    map[string]Change
 	overflow bool
 }
 
+// target is what a followed path leads to.
 type target struct {
-	steps  []string
-	listed bool
+	// steps holds the directory entries on the way, and dirs the directories that are watched for them.
+	steps, dirs []string
+	// listed is the real directory whose entries are reported too, or "".
+	listed string
 }
 
-func (t *target) end() string { return t.steps[len(t.steps)-1] }
-
-func (t *target) directories() []string {
-	dirs := make([]string, 0, len(t.steps)+1)
+func targetOf(path string, listed bool) target {
+	t := target{steps: disk.Steps(path)}
 	for _, step := range t.steps {
-		dirs = append(dirs, filepath.Dir(step))
+		t.dirs = append(t.dirs, filepath.Dir(step))
 	}
-	if t.listed {
-		dirs = append(dirs, t.end())
+	if listed {
+		t.listed = t.steps[len(t.steps)-1]
+		t.dirs = append(t.dirs, t.listed)
 	}
-	return dirs
-}
-
-type index map[string]map[string]bool
-
-func (x index) add(key, path string) {
-	if x[key] == nil {
-		x[key] = map[string]bool{}
+	for _, dir := range t.dirs {
+		disk.Stat(dir) // on a dead mount, block here and not in Add, which holds the lock
 	}
-	x[key][path] = true
-}
-
-// remove reports whether path was the key's last.
-func (x index) remove(key, path string) bool {
-	delete(x[key], path)
-	if len(x[key]) > 0 {
-		return false
-	}
-	delete(x, key)
-	return true
+	return t
 }
 
 // New returns a Watcher that calls wake, which must not block, when it has hints.
@@ -75,7 +92,7 @@ func New(wake func()) (*Watcher, error) {
 	}
 	w := &Watcher{
 		notify: notify, wake: wake, done: make(chan struct{}),
-		targets: map[string]*target{}, byStep: index{}, byParent: index{}, byListed: index{}, hints: map[string]bool{},
+		targets: map[string]target{}, watches: map[string]int{}, hints: map[string]Change{},
 	}
 	go w.run()
 	return w, nil
@@ -88,76 +105,58 @@ func (w *Watcher) Follow(path string, listed bool) error {
 	if w == nil {
 		return nil
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	// What changes before its watch is in place sends no event, so look again after.
-	for steps := disk.Steps(path); ; {
-		err := w.set(path, &target{steps: steps, listed: listed})
-		again := disk.Steps(path)
-		if slices.Equal(steps, again) {
+	for {
+		t := targetOf(path, listed) // this may block on a dead mount, so the lock is not held
+		err := w.set(path, t)
+		if slices.Equal(t.steps, disk.Steps(path)) {
 			return err
 		}
-		steps = again
 	}
 }
 
 // Forget stops watching a path.
 func (w *Watcher) Forget(path string) {
-	if w == nil {
-		return
+	if w != nil {
+		_ = w.set(path, target{})
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	_ = w.set(path, nil)
 }
 
-func (w *Watcher) set(path string, next *target) (failure error) {
-	var dirs []string
-	if next != nil {
-		dirs = next.directories()
-	}
-	if old := w.targets[path]; old != nil {
-		for _, step := range old.steps {
-			w.byStep.remove(step, path)
-		}
-		w.byListed.remove(old.end(), path)
-		for _, dir := range old.directories() {
-			if !slices.Contains(dirs, dir) && w.byParent.remove(dir, path) {
-				_ = w.notify.Remove(dir) // the watch may have gone with the directory
-			}
-		}
-		delete(w.targets, path)
-	}
-	if next == nil {
-		return nil
-	}
-	w.targets[path] = next
-	for _, step := range next.steps {
-		w.byStep.add(step, path)
-	}
-	if next.listed {
-		w.byListed.add(next.end(), path)
-	}
-	for _, dir := range dirs {
-		w.byParent.add(dir, path)
+func (w *Watcher) set(path string, next target) (failure error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, dir := range next.dirs {
+		w.watches[dir]++
 		if err := w.notify.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			failure = &fs.PathError{Op: "watch", Path: dir, Err: err}
 		}
+	}
+	for _, dir := range w.targets[path].dirs {
+		w.watches[dir]--
+		if w.watches[dir] == 0 {
+			delete(w.watches, dir)
+			_ = w.notify.Remove(dir) // the watch may have gone with the directory
+		}
+	}
+	w.targets[path] = next
+	if len(next.steps) == 0 {
+		delete(w.targets, path)
 	}
 	return failure
 }
 
 // Take returns the paths that may have changed since the last call. With all,
 // events were lost and any path may have.
-func (w *Watcher) Take() (paths []string, all bool) {
+func (w *Watcher) Take() (changes map[string]Change, all bool) {
 	if w == nil {
 		return nil, false
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	paths, all = slices.Collect(maps.Keys(w.hints)), w.overflow
-	w.hints, w.overflow = map[string]bool{}, false
-	return paths, all
+	changes, all = w.hints, w.overflow
+	w.hints = map[string]Change{}
+	w.overflow = false
+	return changes, all
 }
 
 // Close ends the watch.
@@ -176,7 +175,7 @@ func (w *Watcher) run() {
 			if !open {
 				return
 			}
-			if w.note(filepath.Clean(event.Name)) {
+			if w.note(filepath.Clean(event.Name), changeOf(event)) {
 				w.wake()
 			}
 		case _, open := <-w.notify.Errors:
@@ -191,13 +190,18 @@ func (w *Watcher) run() {
 	}
 }
 
-func (w *Watcher) note(name string) (relevant bool) {
+func (w *Watcher) note(name string, change Change) (relevant bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.Copy(w.hints, w.byStep[name])
-	maps.Copy(w.hints, w.byParent[name])
-	for dir := range w.byListed[filepath.Dir(name)] {
-		w.hints[filepath.Join(dir, filepath.Base(name))] = true
+	dir := filepath.Dir(name)
+	for path, t := range w.targets {
+		if slices.Contains(t.steps, name) || slices.Contains(t.dirs, name) {
+			w.hints[path] = w.hints[path].Then(change)
+		}
+		if t.listed == dir {
+			entry := filepath.Join(path, filepath.Base(name))
+			w.hints[entry] = w.hints[entry].Then(change)
+		}
 	}
 	return len(w.hints) > 0
 }

@@ -1,6 +1,9 @@
 package places
 
-import "harness/spec"
+import (
+	"harness/spec"
+	"harness/status"
+)
 
 // SpecOptions says where the configuration is, for the daemon and for clients that load it themselves.
 func (p Places) SpecOptions() spec.Options {
@@ -11,5 +14,6 @@ func (p Places) SpecOptions() spec.Options {
 		Packages: p.State.Packages(),
 		Work:     p.State.Work(),
 		Projects: p.Projects(),
+		SetAside: func(path string) (string, error) { return status.SetAside(path) },
 	}
 }
