@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"harness/reconcile/notify"
 	"harness/reconcile/plan"
 	"harness/runtime/agent"
 	"harness/schema"
@@ -26,7 +25,7 @@ type config struct {
 func newConfig(s *spec.Snapshot, intent *status.Intent) config {
 	c := config{Snapshot: s, intent: intent, members: map[string]bool{}}
 	for _, profile := range s.Profiles {
-		if c.counts(profile) {
+		if c.isActive(profile) {
 			for _, name := range profile.Harnesses {
 				c.members[name] = true
 			}
@@ -35,9 +34,9 @@ func newConfig(s *spec.Snapshot, intent *status.Intent) config {
 	return c
 }
 
-// counts reports whether a profile enables its members. A chosen profile that
+// isActive reports whether a profile enables its members. A chosen profile that
 // is no longer declared is no choice.
-func (c config) counts(p *schema.Profile) bool {
+func (c config) isActive(p *schema.Profile) bool {
 	if _, chosen := c.Profiles[c.intent.Profile]; chosen {
 		return p.Name == c.intent.Profile
 	}
@@ -55,7 +54,8 @@ func (c config) desired(name string, def *spec.Harness) plan.Desired {
 	if adapter, ok := agent.For(def.Observed()); ok {
 		_, priced := plan.PriceOf(c.Prices, def.Model)
 		// A resident's end may never come.
-		d.CostAtEnd, d.NoTokens = adapter.Cost == agent.CostAtEnd && def.IsOneShot(), adapter.NoTokens
+		d.CostAtEnd = adapter.Cost == agent.CostAtEnd && def.IsOneShot()
+		d.NoTokens = adapter.NoTokens
 		// With no model named, any price may be the one that is needed.
 		d.NeverPriced = adapter.Cost != agent.CostLive && !d.CostAtEnd && !priced && (def.Model != "" || len(c.Prices) == 0)
 	}
@@ -64,7 +64,8 @@ func (c config) desired(name string, def *spec.Harness) plan.Desired {
 	case ordered && override.Enabled == def.Enabled && !override.Run:
 		d.Why = status.ReasonStopped
 	case ordered && override.Enabled == def.Enabled:
-		d.Wanted, d.Why, d.AnyHourUntil = true, status.ReasonStarted, override.Until
+		d.Wanted, d.Why = true, status.ReasonStarted
+		d.AnyHourUntil = override.Until
 	case def.Scratchpad || def.IsOneShot():
 		d.Wanted, d.Why = true, status.ReasonStarted
 	case def.Enabled || c.members[name]:
@@ -79,106 +80,61 @@ func (c *Controller) Apply(s *spec.Snapshot) {
 	c.opts.Logs.SetSecrets(s.Secrets)
 	c.opts.Metrics.SetMaxHarnesses(s.Server.MetricsMaxHarnesses)
 	// In this order, whoever sees the snapshot has its request handled after it.
-	c.post(func() { c.applySnapshot(s) })
+	c.notify(func() { c.applySnapshot(s) })
 	c.latest.Store(s)
 }
 
 func (c *Controller) applySnapshot(s *spec.Snapshot) {
 	old := c.config
 	c.setConfig(newConfig(s, old.intent))
+	c.outbox.SetNotifiers(s.Notifiers)
+	if s.Daemon.MaxStateSize != old.Daemon.MaxStateSize {
+		signal(c.grown)
+	}
 	if s.Daemon != old.Daemon || !maps.Equal(s.Prices, old.Prices) {
-		c.markAll()
+		c.enqueueAll()
 	}
 	edited := 0
 	for _, name := range s.ChangedSince(old.Snapshot) {
-		u := c.unit(name)
+		h := c.harness(name)
 		// A definition whose lines have only moved is new too.
-		if def := s.Harnesses[u.name]; def == nil || def.Digest != u.observed.SeenDigest {
+		if def := s.Harnesses[h.name]; def == nil || def.Digest != h.observed.SeenDigest {
 			edited++
 		}
-		c.define(u, s.Harnesses[u.name])
+		c.define(h, s.Harnesses[h.name])
 	}
 	if !maps.Equal(s.Rejected, old.Rejected) {
-		for _, u := range c.units {
-			if u.def != nil && s.Rejected[u.def.File] != old.Rejected[u.def.File] {
-				c.mark(u)
+		for _, h := range c.harnesses {
+			if h.def != nil && s.Rejected[h.def.File] != old.Rejected[h.def.File] {
+				c.enqueue(h)
 			}
 		}
 	}
+	c.fleet.stale = c.fleet.stale || s.Daemon.DailyCostUSD > 0 || c.fleet.spent
 	c.dropLapsedOrders()
 	c.announceConfig(old.Snapshot, s, edited)
 }
 
-// setConfig has every unit planned whose profile membership changes.
+// setConfig has every harness planned whose profile membership changes.
 func (c *Controller) setConfig(next config) {
 	if !maps.Equal(next.members, c.config.members) {
-		c.markAll()
+		c.enqueueAll()
 	}
 	c.config = next
 }
 
-// unit returns the unit of that name, new if need be.
-func (c *Controller) unit(name string) *unit {
-	u := c.units[name]
-	if u == nil {
-		u = &unit{name: name}
-		c.units[name] = u
+func (c *Controller) define(h *harness, def *spec.Harness) {
+	if h.observed.LastRunID > 0 {
+		c.checkRetained(h) // keep_runs or max_queue may be lower now
 	}
-	return u
-}
-
-func (c *Controller) define(u *unit, def *spec.Harness) {
-	if def != nil && def.IsJob() && u.observed.LastRunID == 0 {
-		// The store may be a new one, beside the files of a damaged one's runs.
-		u.observed.LastRunID = c.opts.Dir.HighestRun(u.name)
+	if def != nil && def.Scratchpad && def.IsOneShot() && h.observed.SeenDigest == "" {
+		h.observed.Requested = true
 	}
-	if def != nil && def.Scratchpad && def.IsOneShot() && u.observed.SeenDigest == "" {
-		u.observed.Requested = true
-	}
-	if (def != nil && def.QuotaGroup != "") || (u.def != nil && u.def.QuotaGroup != "") {
+	if (def != nil && def.QuotaGroup != "") || (h.def != nil && h.def.QuotaGroup != "") {
 		c.fleet.stale = true
 	}
-	u.def = def
-	c.mark(u)
-}
-
-// dropLapsedOrders forgets each start, stop and pause that an edit has overtaken.
-func (c *Controller) dropLapsedOrders() {
-	c.fleet.stale = c.fleet.stale || c.config.Daemon.DailyCostUSD > 0 || c.fleet.spent
-	old := c.config.intent
-	next := old.Clone()
-	maps.DeleteFunc(next.Overrides, func(name string, o status.Override) bool {
-		def := c.config.Harnesses[name]
-		return def == nil || def.IsOneShot() || def.Enabled != o.Enabled
-	})
-	maps.DeleteFunc(next.Paused, func(name string, _ bool) bool {
-		def := c.config.Harnesses[name]
-		return def == nil || !def.IsJob()
-	})
-	if len(next.Overrides) != len(old.Overrides) || len(next.Paused) != len(old.Paused) {
-		c.config.intent, c.unsavedIntent = next, true
-	}
-}
-
-// amend changes the operator's intent. It takes effect even if it cannot be stored yet.
-func (c *Controller) amend(change func(*status.Intent)) error {
-	next := c.config.intent.Clone()
-	change(next)
-	c.setConfig(newConfig(c.config.Snapshot, next))
-	c.unsavedIntent = true
-	if err := c.saveIntent(); err != nil {
-		return Refuse(ErrUnavailable, "that is in force, but will not outlast a daemon restart until it can be stored: %v", err)
-	}
-	return nil
-}
-
-func (c *Controller) saveIntent() error {
-	if !c.unsavedIntent {
-		return nil
-	}
-	err := c.config.intent.Write(c.opts.Dir)
-	c.unsavedIntent = err != nil
-	return err
+	h.def = def
+	c.enqueue(h)
 }
 
 func (c *Controller) announceConfig(old, next *spec.Snapshot, changed int) {
@@ -190,10 +146,7 @@ func (c *Controller) announceConfig(old, next *spec.Snapshot, changed int) {
 	// An error's text may quote the file, so an alert gives only the place.
 	for _, problem := range next.Errors {
 		if !slices.ContainsFunc(old.Errors, func(p schema.Problem) bool { return p.File == problem.File }) {
-			c.opts.Alerts.Send(notify.Message{
-				Alert: schema.AlertConfigError, At: c.clock.wall,
-				Text: fmt.Sprintf("%s was rejected at line %d; `harness check` says why", problem.File, problem.Line),
-			})
+			c.raise(schema.AlertConfigError, fmt.Sprintf("%s was rejected at line %d; `harness check` says why", problem.File, problem.Line))
 			break
 		}
 	}

@@ -1,158 +1,138 @@
-// Package reconcile is the loop. It gathers what is desired and what is
-// observed, asks package plan what to do, does it, and publishes the status.
+// Package reconcile is the control loop. It gathers what is desired and what is
+// observed, asks package plan what to do, has a runner do it, and publishes the status.
 //
-// One goroutine owns all of the controller's state. Other goroutines reach it
-// through the mailbox, and everything that arrived while it was busy is handled
-// in one turn and committed in one transaction.
+// One goroutine owns all of the controller's state. Other goroutines reach it through
+// the inbox. All that has arrived while it was busy is handled in one turn and committed
+// in one transaction. Files, processes and the network are left to worker goroutines.
 package reconcile
 
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
 
-	"harness/reconcile/notify"
-	"harness/reconcile/plan"
-	"harness/runtime/agent"
-	"harness/runtime/keeper"
+	"harness/reconcile/outbox"
 	"harness/runtime/output"
-	"harness/runtime/process"
+	"harness/runtime/runner"
 	"harness/spec"
 	"harness/status"
 	"harness/status/metrics"
-	"harness/status/spool"
+	"harness/status/runfiles"
 	"harness/status/store"
 )
 
-// Processes is how the controller reaches processes.
-type Processes interface {
-	Start(process.Spec) (keeper.Identity, error)
-	Terminate(token string)
-	Kill(token string)
-	SetNote(token string, note []byte)
-	Release(token string)
-	LastOutput(token string) (time.Duration, bool)
-}
+// workerGrace bounds the wait for workers at the end. What they leave undone, the next controller does.
+const workerGrace = 5 * time.Second
 
 // Options is what a Controller works with.
 type Options struct {
-	Dir      status.Dir
-	Store    *store.Store
-	Intent   *status.Intent
-	Statuses *status.Cache
-	Metrics  *metrics.Metrics
-	Logs     *output.Logs
-	Alerts   *notify.Sender
-	// Keeper tells this keeper from any other that has used the state directory.
-	Keeper string
-	// Environ is the daemon's environment.
-	Environ []string
-	Log     logr.Logger
+	Dir    status.Dir
+	Store  *store.Store
+	Runner runner.Runner
+	Intent *status.Intent
+	// IntentLost is true if the operator's pauses are not known. Every job is then paused.
+	IntentLost bool
+	Statuses   *status.Cache
+	Metrics    *metrics.Metrics
+	Logs       *output.Logs
+	// Daemon tells this start of the daemon from any other. It stays the same from one controller to the next.
+	Daemon string
+	// Awake reads a clock that stands still in suspend, and that the runner shares.
+	Awake func() time.Duration
+	Log   logr.Logger
 }
 
 // Controller reconciles every harness. Its exported methods are safe for concurrent use.
 type Controller struct {
-	opts     Options
-	log      logr.Logger
-	procs    Processes
-	spool    *spool.Spool
-	observer *agent.Observer
-	mailbox  mailbox
-	// latest runs ahead of config by the time that a snapshot spends in the mailbox.
-	latest       atomic.Pointer[spec.Snapshot]
-	storageError atomic.Pointer[error]
-	groupKey     []byte
-	epoch        string
+	opts       Options
+	log        logr.Logger
+	runner     runner.Runner
+	files      *runfiles.Files
+	intentFile *status.IntentFile
+	inbox      inbox
+	groupKey   []byte
+	epoch      string
+	handle     runner.Handle
 
-	// background ends what the controller has handed to other goroutines.
+	// latest runs ahead of config by the time that a snapshot spends in the inbox.
+	latest    atomic.Pointer[spec.Snapshot]
+	notifiers atomic.Pointer[[]status.Notifier]
+	faults    storageFaults
+	// grown wakes the goroutine that keeps the state directory within max_state_size.
+	grown chan struct{}
+
+	// background is the context of the workers.
 	background context.Context
 	cancel     context.CancelFunc
 	workers    sync.WaitGroup
-	spawnSlots chan struct{}
 
 	// The rest belongs to the loop.
-	config  config
-	units   map[string]*unit
-	lives   map[string]*live
-	due     []*unit
-	alarms  alarms
+	config    config
+	harnesses map[string]*harness
+	processes map[string]*process
+	// due holds the harnesses to plan in this turn, and timers those to plan later.
+	due     []*harness
+	timers  timers
 	clock   clock
 	fleet   fleet
+	outbox  *outbox.Outbox
+	unsaved unsaved
 	waiters []*waiter
-	// unsaved holds the units whose memo has changed since it was last stored.
-	unsaved       map[*unit]struct{}
-	unsavedIntent bool
-	nextSweep     time.Time
-	draining      bool
-	fatal         error
+	// sparing holds the harnesses whose pruning has passed over a run that is still needed.
+	sparing map[*harness]struct{}
+	// placing is true while a worker tries the event files that are still pending.
+	placing bool
+	// alertedIncidents lists the files of the incidents that have had an alert.
+	alertedIncidents []string
+	draining         bool
+	// fatal ends the loop.
+	fatal error
 }
 
-// unit is the loop's knowledge of one harness.
-type unit struct {
-	name string
-	// def is nil once the harness is no longer declared.
-	def      *spec.Harness
-	observed plan.Observed
-	verdict  plan.Verdict
-	isDue    bool
-	alarm    alarm
-	// pruned lists the runs last pruned, whose files a crash may have left.
-	pruned    []int64
-	storedDay status.DayUsage
-	// alerts holds those that are raised and not yet in the sender's own outbox.
-	alerts []*notify.Message
-}
-
-// live is what the controller knows of a process beyond what the planner needs.
-type live struct {
-	unit    *unit
-	subject *agent.Subject
-	totals  agent.Totals
-	// abort gives up a start that has not reached the keeper; it is nil afterwards.
-	abort context.CancelFunc
-}
-
-// New returns a controller that can be given snapshots and exits, and acts on them once it runs.
+// New returns a controller that can be given snapshots, and acts on them once it runs.
 func New(opts Options) *Controller {
 	c := &Controller{
-		opts: opts, log: opts.Log, epoch: rand.Text()[:10],
-		units: map[string]*unit{}, lives: map[string]*live{}, unsaved: map[*unit]struct{}{},
-		spawnSlots: make(chan struct{}, concurrentSpawns),
-		mailbox:    mailbox{signal: make(chan struct{}, 1), closed: make(chan struct{})},
-		fleet:      fleet{blocked: map[*unit]struct{}{}, wanting: map[*unit]time.Time{}},
+		opts: opts, log: opts.Log, runner: opts.Runner, handle: opts.Runner.Handle(), epoch: rand.Text()[:10],
+		files:      runfiles.New(opts.Dir),
+		intentFile: status.NewIntentFile(opts.Dir, opts.Intent, opts.Log),
+		inbox:      inbox{signal: make(chan struct{}, 1), closed: make(chan struct{})},
+		grown:      make(chan struct{}, 1),
+		config:     newConfig(&spec.Snapshot{}, opts.Intent),
+		harnesses:  map[string]*harness{},
+		processes:  map[string]*process{},
+		fleet:      fleet{blocked: map[*harness]struct{}{}, wanting: map[*harness]time.Time{}},
+		unsaved:    unsaved{harnesses: map[*harness]struct{}{}, settings: map[string]string{}},
+		sparing:    map[*harness]struct{}{},
 	}
 	c.background, c.cancel = context.WithCancel(context.Background())
-	c.config = newConfig(&spec.Snapshot{}, opts.Intent)
-	c.observer = agent.NewObserver(opts.Log, func(token string, totals agent.Totals) {
-		c.post(func() { c.meter(token, totals) })
-	})
 	return c
 }
 
-// Run turns the loop until ctx ends, which leaves every process running for the
-// next controller, or until Drain has stopped them all. Recover comes first.
+// Run turns the loop until ctx ends, which leaves every process running for the next
+// controller, or until Drain has stopped them all. Recover comes first. After an
+// error the processes go on, and a new controller can take over at once.
 func (c *Controller) Run(ctx context.Context) error {
 	defer c.finish()
+	c.workers.Go(c.monitorStorage)
+	c.workers.Go(c.limitStateSize)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		c.mailbox.gather(c.turn(), gatherFor)
+		c.turn()
 		if c.fatal != nil || (c.draining && c.drained()) {
 			return c.fatal
 		}
-		if wait, ok := c.sleep(); ok {
+		if wait, ok := c.untilNextTurn(); ok {
 			timer.Reset(wait)
 		} else {
 			timer.Stop()
 		}
 		select {
-		case <-c.mailbox.signal:
+		case <-c.inbox.signal:
 		case <-timer.C:
 		case <-ctx.Done():
 			return nil
@@ -160,77 +140,55 @@ func (c *Controller) Run(ctx context.Context) error {
 	}
 }
 
-// finish waits for the starts in progress and stores what they reported.
+// finish ends the workers, and stores what they reported.
 func (c *Controller) finish() {
-	close(c.mailbox.closed)
+	close(c.inbox.closed)
+	if c.fatal == nil {
+		c.finishSending()
+	}
 	c.cancel()
-	c.workers.Wait()
-	notes, _ := c.mailbox.take()
-	for _, note := range notes {
-		note()
+	ended := make(chan struct{})
+	go func() {
+		c.workers.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(workerGrace):
+		c.log.Info("going on without some background work that does not end", "level", "warn")
+	}
+	c.saveNotifications()
+}
+
+// saveNotifications is a turn that plans nothing, for a controller that is ending.
+func (c *Controller) saveNotifications() {
+	notifications, _ := c.inbox.take()
+	c.readClock()
+	for _, f := range notifications {
+		f()
 	}
 	if c.fatal == nil {
-		_ = c.commit(c.newTurn()) // the keeper's notes cover a failure
-	}
-	c.observer.Close()
-	if c.draining {
-		// At a handover the next controller takes the spool up, and nobody waits for it.
-		c.spool.Flush()
+		_ = c.commit(c.newTurn()) // the runner's checkpoints cover a failure
 	}
 }
 
 // Drain stops every process, after which Run returns.
 func (c *Controller) Drain() {
-	c.post(func() {
+	c.notify(func() {
 		c.draining = true
-		c.markAll()
+		c.enqueueAll()
 	})
 }
 
 // drained reports whether every process has ended, though a full disk may keep that from being recorded.
 func (c *Controller) drained() bool {
-	for token, l := range c.lives {
-		if proc := l.unit.observed.Process(token); proc != nil && proc.Exit == nil {
+	for token, p := range c.processes {
+		if proc := p.harness.observed.Process(token); proc != nil && proc.Exit == nil {
 			return false
 		}
 	}
-	return len(c.lives) == 0 || c.StorageError() != nil
+	return len(c.processes) == 0 || c.faults.commit.get() != nil
 }
 
 // Snapshot returns the configuration that is in force.
 func (c *Controller) Snapshot() *spec.Snapshot { return c.latest.Load() }
-
-// StorageError returns the last failure to store something, until a write succeeds.
-func (c *Controller) StorageError() error {
-	if err := c.storageError.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// Observer returns the observer of transcripts.
-func (c *Controller) Observer() *agent.Observer { return c.observer }
-
-// The kinds of error that an order can meet.
-var (
-	ErrNotFound = errors.New("not found")
-	// ErrConflict is an order that makes no sense for the harness as it is.
-	ErrConflict = errors.New("conflict")
-	ErrInvalid  = errors.New("invalid")
-	// ErrUnavailable is worth trying again.
-	ErrUnavailable = errors.New("unavailable")
-)
-
-// refusal is an error of one of those kinds, whose text does not name the kind.
-type refusal struct {
-	kind    error
-	message string
-}
-
-func (r *refusal) Error() string { return r.message }
-func (r *refusal) Unwrap() error { return r.kind }
-
-// Refuse returns an error of the given kind with the given text.
-func Refuse(kind error, format string, args ...any) error {
-	return &refusal{kind: kind, message: fmt.Sprintf(format, args...)}
-}

@@ -5,29 +5,106 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"harness/reconcile/plan"
 	"harness/schema/event"
 	"harness/spec"
 	"harness/status"
-	"harness/status/spool"
+	"harness/status/store"
 )
 
-// firing is a record to be, and its event file if it has one.
-type firing struct {
-	harness string
-	record  status.Record
-	event   *staged
+// errConfigChanged has a delivery judged again, by the config that came into force meanwhile.
+var errConfigChanged = errors.New("the config has changed")
+
+// Deliver fires every job that an event is bound to and passes the filters of, in one
+// transaction, and returns once that is on disk. A deliveryID that was accepted before
+// fires only the jobs that missed it.
+func (c *Controller) Deliver(_ context.Context, e *event.Envelope, deliveryID string) (status.Delivery, error) {
+	for {
+		answer, err := c.deliverTo(c.Snapshot().Bound(e.Source), e, store.Delivery{Source: e.Source, ID: deliveryID})
+		if !errors.Is(err, errConfigChanged) {
+			return answer, err
+		}
+	}
 }
 
-func (c *Controller) newFiring(def *spec.Harness, trigger status.Trigger, e *event.Envelope) firing {
-	f := firing{harness: def.Name, record: status.Record{Trigger: trigger}}
+func (c *Controller) deliverTo(bound []*spec.Harness, e *event.Envelope, d store.Delivery) (answer status.Delivery, err error) {
+	answer = status.Delivery{Decision: status.Ignored, Firings: []status.Firing{}}
+	var firings []*firing
+	defer func() { c.placeOrDiscard(firings...) }()
+	for _, def := range bound {
+		if e.Fires(def.Match, def.Exclude) {
+			f, err := c.stage(def, status.Trigger(e.Kind), e)
+			if err != nil {
+				return answer, err
+			}
+			firings = append(firings, f)
+		}
+	}
+	if len(firings) == 0 {
+		return answer, nil
+	}
+	err = c.call(func(t *turn) error {
+		if !slices.Equal(bound, c.config.Bound(e.Source)) {
+			return errConfigChanged
+		}
+		return c.admitDelivery(t, firings, d, &answer)
+	})
+	return answer, err
+}
+
+// admitDelivery admits the firings of a delivery, and remembers which jobs had no room for it.
+func (c *Controller) admitDelivery(t *turn, firings []*firing, d store.Delivery, answer *status.Delivery) error {
+	var seen bool
+	var missed []string
+	if d.ID != "" {
+		seen, missed = t.durable().Delivered(d, c.clock.wall)
+	}
+	full := 0
+	for _, f := range firings {
+		if seen && !slices.Contains(missed, f.job) {
+			continue
+		}
+		r := c.admit(t, f)
+		answer.Firings = append(answer.Firings, status.Firing{Harness: r.Harness, RunID: r.RunID, Decision: r.Word()})
+		missed = slices.DeleteFunc(missed, func(job string) bool { return job == f.job })
+		if r.Reason == status.ReasonQueueFull {
+			missed = append(missed, f.job)
+			full++
+		}
+	}
+	if len(answer.Firings) == 0 {
+		answer.Decision = status.Duplicate
+		return nil
+	}
+	answer.Decision = status.Fired
+	if full == len(answer.Firings) {
+		return status.ErrQueuesFull
+	}
+	if d.ID != "" {
+		t.durable().PutDelivery(d, c.clock.wall, missed)
+	}
+	return nil
+}
+
+// firing is a run to be.
+type firing struct {
+	job    string
+	record status.Record
+	// queued is set once a queued record of it is committed.
+	queued *status.Record
+}
+
+// newFiring describes a firing by an event, which may be nil.
+func (c *Controller) newFiring(def *spec.Harness, trigger status.Trigger, e *event.Envelope) *firing {
+	f := &firing{job: def.Name, record: status.Record{Trigger: trigger}}
 	if e != nil {
-		f.record.Source, f.record.Group = e.Source, c.group(def, e)
-		f.record.EventID, _ = e.Value("event.id")
+		f.record.Source = e.Source
+		f.record.EventID = e.EventID
+		f.record.Group = c.group(def, e)
 	}
 	return f
 }
@@ -49,79 +126,25 @@ func (c *Controller) group(def *spec.Harness, e *event.Envelope) string {
 	return hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-// admit records a firing, unless its harness has meanwhile ceased to be a job.
-func (c *Controller) admit(t *turn, f *firing) *status.Record {
-	u := c.units[f.harness]
-	if u == nil || u.def == nil || !u.def.IsJob() {
-		return nil
-	}
-	var r *status.Record
-	c.step(t, u, func(d plan.Desired, o plan.Observed, w plan.World) (result plan.Result) {
+// admit queues or skips a firing of a job that is declared, and returns its record.
+func (c *Controller) admit(t *turn, f *firing) (r *status.Record) {
+	h := c.harnesses[f.job]
+	c.step(t, h, func(d plan.Desired, o plan.Observed, w plan.World) (result plan.Result) {
 		result, r = plan.Admit(d, o, w, f.record)
 		return result
 	})
-	if r.Outcome == status.RunQueued && f.event != nil {
-		c.claim(t, f.event, r)
+	if r.Phase == status.PhaseQueued {
+		t.changeOf(h).afterCommit(func() { f.queued = r })
 	}
 	return r
 }
 
-// Deliver fires every harness that an event is bound to and passes the filters
-// of, in one transaction, and returns once that is on disk. A deliveryID that
-// was accepted before fires nothing.
-func (c *Controller) Deliver(_ context.Context, e *event.Envelope, deliveryID string) (status.Delivery, error) {
-	answer := status.Delivery{Decision: status.Ignored, Firings: []status.Firing{}}
-	var firings []firing
-	for _, def := range c.Snapshot().Bound(e.Source) {
-		if !e.Fires(def.Match, def.Exclude) {
-			continue
-		}
-		f := c.newFiring(def, status.Trigger(e.Kind), e)
-		var err error
-		if f.event, err = c.stage(e); err != nil {
-			return answer, err
-		}
-		defer c.discard(f.event)
-		firings = append(firings, f)
-	}
-	if len(firings) == 0 {
-		return answer, nil
-	}
-	err := c.ask(func(t *turn) error {
-		if deliveryID != "" && t.durable().Delivered(e.Source, deliveryID, c.clock.wall) {
-			answer.Decision = status.Duplicate
-			return nil
-		}
-		full := 0
-		for i := range firings {
-			if r := c.admit(t, &firings[i]); r != nil {
-				answer.Decision = status.Fired
-				answer.Firings = append(answer.Firings, status.Firing{Harness: r.Harness, RunID: r.RunID, Decision: r.Outcome})
-				if r.Reason == status.ReasonQueueFull {
-					full++
-				}
-			}
-		}
-		if full > 0 && full == len(answer.Firings) {
-			return status.ErrQueuesFull
-		}
-		if deliveryID != "" && answer.Decision == status.Fired {
-			t.durable().PutDelivery(e.Source, deliveryID, c.clock.wall)
-		}
-		return nil
-	})
-	for _, f := range answer.Firings {
-		c.placeEarly(spool.Run{Harness: f.Harness, ID: f.RunID})
-	}
-	return answer, err
-}
-
-// CatchUp fires the harnesses that want to look for what a channel sent while it was not heard.
+// CatchUp fires the jobs that want to look for what a channel sent while it was not heard.
 func (c *Controller) CatchUp(source string) {
-	err := c.ask(func(t *turn) error {
+	err := c.call(func(t *turn) error {
 		for _, def := range c.config.Bound(source) {
 			if def.CatchUp {
-				c.admit(t, &firing{harness: def.Name, record: status.Record{Trigger: status.ByCatchUp, Source: source}})
+				c.admit(t, &firing{job: def.Name, record: status.Record{Trigger: status.ByCatchUp, Source: source}})
 			}
 		}
 		return nil
@@ -142,100 +165,47 @@ func (c *Controller) Cursor(source string) string {
 
 // SaveCursor stores where a source has got to. A failure shows as the storage error.
 func (c *Controller) SaveCursor(source, cursor string) {
-	_ = c.ask(func(t *turn) error {
+	_ = c.call(func(t *turn) error {
 		t.durable().PutSetting("cursor "+source, cursor)
 		return nil
 	})
 }
 
 // Trigger fires a job by hand, with the event in eventFile unless that is empty.
-func (c *Controller) Trigger(name string, eventFile []byte) (status.Record, error) {
+// Unless keepUntil is nil, the run is not pruned until that channel is closed.
+func (c *Controller) Trigger(name string, eventFile []byte, keepUntil <-chan struct{}) (record status.Record, err error) {
 	s := c.Snapshot()
 	def, err := jobNamed(s, name)
 	if err != nil {
-		return status.Record{}, err
+		return record, err
 	}
 	f := c.newFiring(def, status.ByManual, nil)
 	if len(eventFile) > 0 {
 		e, err := s.Replay(def, eventFile)
 		if err != nil {
-			return status.Record{}, Refuse(ErrInvalid, "%v", err)
+			return record, Refuse(ErrInvalid, "%v", err)
 		}
-		f = c.newFiring(def, status.ByManual, e)
-		if f.event, err = c.stage(e); err != nil {
-			return status.Record{}, err
+		if f, err = c.stage(def, status.ByManual, e); err != nil {
+			return record, err
 		}
-		defer c.discard(f.event)
+		defer c.placeOrDiscard(f)
 	}
-	var record status.Record
-	err = c.ask(func(t *turn) error {
+	err = c.call(func(t *turn) error {
 		if _, err := jobNamed(c.config.Snapshot, name); err != nil {
 			return err
 		}
-		record = *c.admit(t, &f)
+		record = *c.admit(t, f)
+		if keepUntil != nil {
+			c.watch(record.Ref(), keepUntil)
+		}
 		return nil
 	})
-	c.placeEarly(spooled(&record))
 	return record, err
 }
 
-// Retry queues a finished run again with its event or, if id is 0, every run
-// that failed and has not been repeated.
-func (c *Controller) Retry(name string, id int64) (records []status.Record, err error) {
-	err = c.ask(func(t *turn) error {
-		if _, err := jobNamed(c.config.Snapshot, name); err != nil {
-			return err
-		}
-		runs, err := c.toRetry(name, id)
-		if err != nil {
-			return err
-		}
-		c.step(t, c.units[name], func(d plan.Desired, o plan.Observed, w plan.World) (result plan.Result) {
-			result, records = plan.Retry(d, o, w, runs)
-			return result
-		})
-		return nil
-	})
-	return records, err
-}
-
-func (c *Controller) toRetry(name string, id int64) ([]status.Record, error) {
-	if id != 0 {
-		r, err := c.opts.Store.Run(name, id)
-		if err != nil {
-			return nil, err
-		}
-		if !r.Outcome.Finished() {
-			return nil, Refuse(ErrConflict, "run %d of %q is still %s", id, name, r.Outcome)
-		}
-		if err := c.spool.Place(spooled(&r)); err != nil {
-			return nil, err
-		}
-		if _, err := os.Stat(c.opts.Dir.Run(name, id, status.EventFile)); r.EventID != "" && err != nil {
-			return nil, Refuse(ErrConflict, "the event of run %d of %q was not kept; have its sender deliver it again", id, name)
-		}
-		return []status.Record{r}, nil
-	}
-	runs, err := c.opts.Store.Runs(name, 0)
-	repeated := map[int64]bool{}
-	for _, r := range runs {
-		repeated[r.RetryOf] = true
-	}
-	slices.Reverse(runs)
-	return slices.DeleteFunc(runs, func(r status.Record) bool { return !r.Outcome.Retriable() || repeated[r.RunID] }), err
-}
-
-// chain fires the jobs that follow a run, in the transaction that records its outcome.
-func (c *Controller) chain(t *turn, earlier *status.Record) {
-	followers := c.config.Bound("run." + earlier.Harness)
-	if len(followers) == 0 {
-		return
-	}
-	output := c.opts.Dir.Run(earlier.Harness, earlier.RunID, status.StreamFile)
-	if _, err := os.Stat(output); err != nil {
-		output = c.opts.Dir.Run(earlier.Harness, earlier.RunID, status.LogFile)
-	}
-	for _, def := range followers {
+// fireFollowers fires the jobs that follow a run, in the transaction that records its outcome.
+func (c *Controller) fireFollowers(t *turn, earlier *status.Record) {
+	for _, def := range c.config.Bound("run." + earlier.Harness) {
 		e := event.NewRun(event.Run{
 			Harness: earlier.Harness, RunID: earlier.RunID, Outcome: string(earlier.Outcome),
 			ExitCode: earlier.ExitCode, Iteration: max(earlier.Iteration, 1),
@@ -243,14 +213,12 @@ func (c *Controller) chain(t *turn, earlier *status.Record) {
 		if !e.Fires(def.Match, def.Exclude) {
 			continue
 		}
-		var r *status.Record
-		c.step(t, c.units[def.Name], func(d plan.Desired, o plan.Observed, w plan.World) (result plan.Result) {
-			result, r = plan.Follow(d, o, w, earlier, c.newFiring(def, status.ByRun, e).record, c.maxIterations)
+		record := c.newFiring(def, status.ByRun, e).record
+		record.Follows = e.Run
+		c.step(t, c.harnesses[def.Name], func(d plan.Desired, o plan.Observed, w plan.World) plan.Result {
+			result, _ := plan.Follow(d, o, w, earlier, record, c.maxIterations)
 			return result
 		})
-		if r.Outcome == status.RunQueued {
-			c.placeRunEvent(t, e, output, r)
-		}
 	}
 }
 

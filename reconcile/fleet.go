@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"time"
@@ -9,14 +10,14 @@ import (
 	"harness/status"
 )
 
-// fleet is what is derived from all units, for the decisions that cross harnesses.
+// fleet is what is derived from all harnesses, for the decisions that cross harnesses.
 type fleet struct {
 	// runs counts the runs in flight.
 	runs int
 	// wanting holds the jobs that wait for a slot, with when their next run was queued.
-	wanting map[*unit]time.Time
+	wanting map[*harness]time.Time
 	// blocked holds the residents that wait for a dependency.
-	blocked map[*unit]struct{}
+	blocked map[*harness]struct{}
 
 	// day, cost and quota are recomputed when stale.
 	stale bool
@@ -26,35 +27,35 @@ type fleet struct {
 	quota map[string]time.Time
 }
 
-// situation gives the planner its view of one unit.
-func (c *Controller) situation(u *unit) (plan.Desired, plan.World) {
+// worldOf gives the planner what the other harnesses mean for one.
+func (c *Controller) worldOf(h *harness) plan.World {
 	w := c.world()
-	if u.def != nil {
-		w.QuotaUntil = c.fleet.quota[u.def.QuotaGroup]
-		for _, name := range u.def.After {
-			if dep := c.units[name]; dep == nil || !dep.verdict.Ready {
+	if h.def != nil {
+		w.QuotaUntil = c.fleet.quota[h.def.QuotaGroup]
+		for _, name := range h.def.After {
+			if dep := c.harnesses[name]; dep == nil || !dep.status.Ready {
 				w.Blocked = append(w.Blocked, name)
 			}
 		}
 	}
-	return c.config.desired(u.name, u.def), w
+	return w
 }
 
 func (c *Controller) world() plan.World {
 	return plan.World{
-		Wall: c.clock.wall, Awake: c.clock.awake, Woke: c.clock.woke, Epoch: c.epoch, Draining: c.draining,
-		FleetCost: c.fleet.cost, FleetCap: c.config.Daemon.DailyCostUSD, Prices: c.config.Prices, Dir: c.opts.Dir,
+		Wall: c.clock.wall, Awake: c.clock.awake, Woke: c.clock.woke, Epoch: c.epoch, Handle: c.handle, WorktreeFor: c.runner.WorktreeFor,
+		Draining: c.draining, FleetCost: c.fleet.cost, FleetCap: c.config.Daemon.DailyCostUSD, Prices: c.config.Prices,
 	}
 }
 
-// setObserved is the one place where a unit's observed state is replaced.
-func (c *Controller) setObserved(u *unit, next plan.Observed) {
-	old := &u.observed
+// setObserved is the one place where a harness's observed state is replaced.
+func (c *Controller) setObserved(h *harness, next plan.Observed) {
+	old := &h.observed
 	c.fleet.runs += runsIn(&next) - runsIn(old)
 	if !next.Quota.Until.Equal(old.Quota.Until) || costOf(next.Today) != costOf(old.Today) {
 		c.fleet.stale = true
 	}
-	u.observed = next
+	h.observed = next
 }
 
 func runsIn(o *plan.Observed) (n int) {
@@ -80,36 +81,43 @@ func (c *Controller) refreshFleet() {
 	if !f.stale && f.day == day {
 		return
 	}
-	cost, quota := 0.0, map[string]time.Time{}
-	for _, u := range c.units {
-		if u.observed.Today.Day == day {
-			cost += costOf(u.observed.Today)
+	cost := 0.0
+	quota := map[string]time.Time{}
+	for _, h := range c.harnesses {
+		if h.observed.Today.Day == day {
+			cost += costOf(h.observed.Today)
 		}
-		if u.def != nil && u.def.QuotaGroup != "" && u.observed.Quota.Until.After(quota[u.def.QuotaGroup]) {
-			quota[u.def.QuotaGroup] = u.observed.Quota.Until
+		if h.def != nil && h.def.QuotaGroup != "" && h.observed.Quota.Until.After(quota[h.def.QuotaGroup]) {
+			quota[h.def.QuotaGroup] = h.observed.Quota.Until
 		}
 	}
 	limit := c.config.Daemon.DailyCostUSD
 	spent := limit > 0 && cost >= limit
 	if spent != f.spent || !maps.EqualFunc(quota, f.quota, time.Time.Equal) {
-		c.markAll()
+		c.enqueueAll()
 	}
-	f.stale, f.day, f.cost, f.spent, f.quota = false, day, cost, spent, quota
+	f.stale = false
+	f.day = day
+	f.cost = cost
+	f.spent = spent
+	f.quota = quota
 }
 
-// noteVerdict keeps the lists of who waits for whom.
-func (c *Controller) noteVerdict(u *unit, result plan.Result) {
-	if result.Verdict.Ready && !u.verdict.Ready {
+// setStatus takes the status that a plan gives, and keeps the lists of who waits for what.
+func (c *Controller) setStatus(h *harness, result plan.Result) {
+	if result.Status.Ready && !h.status.Ready {
 		for waiting := range c.fleet.blocked {
-			c.mark(waiting)
+			c.enqueue(waiting)
 		}
 	}
-	u.verdict = result.Verdict
-	if delete(c.fleet.blocked, u); u.verdict.Reason == status.ReasonDependency {
-		c.fleet.blocked[u] = struct{}{}
+	h.status = result.Status
+	delete(c.fleet.blocked, h)
+	if h.status.Reason == status.ReasonDependency {
+		c.fleet.blocked[h] = struct{}{}
 	}
-	if delete(c.fleet.wanting, u); !result.WantsSlot.IsZero() {
-		c.fleet.wanting[u] = result.WantsSlot
+	delete(c.fleet.wanting, h)
+	if !result.WantsSlot.IsZero() {
+		c.fleet.wanting[h] = result.WantsSlot
 	}
 }
 
@@ -122,14 +130,14 @@ func (c *Controller) ungrantedSlots() int {
 	return math.MaxInt
 }
 
-func (c *Controller) nextForSlot() *unit {
+func (c *Controller) nextForSlot() *harness {
 	if c.fleet.runs >= c.config.Daemon.MaxParallel {
 		return nil
 	}
-	var first *unit
-	for u, queued := range c.fleet.wanting {
-		if first == nil || queued.Before(c.fleet.wanting[first]) || (queued.Equal(c.fleet.wanting[first]) && u.name < first.name) {
-			first = u
+	var first *harness
+	for h, queued := range c.fleet.wanting {
+		if first == nil || cmp.Or(queued.Compare(c.fleet.wanting[first]), cmp.Compare(h.name, first.name)) < 0 {
+			first = h
 		}
 	}
 	return first

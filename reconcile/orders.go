@@ -41,13 +41,13 @@ func jobNamed(s *spec.Snapshot, name string) (*spec.Harness, error) {
 	return def, err
 }
 
-// order runs f on the loop with the unit of a declared harness.
-func (c *Controller) order(name string, f func(*turn, *unit) error) error {
-	return c.ask(func(t *turn) error {
+// orderTo is order with a declared harness.
+func (c *Controller) orderTo(name string, f func(*turn, *harness) error) error {
+	return c.order(func(t *turn) error {
 		if _, err := named(c.config.Snapshot, name); err != nil {
 			return err
 		}
-		return f(t, c.units[name])
+		return f(t, c.harnesses[name])
 	})
 }
 
@@ -63,123 +63,135 @@ func (c *Controller) Start(name string, anyHour time.Duration) error {
 		return Refuse(ErrConflict, "--for does nothing on %q: it runs a resident outside its operating_hours", name)
 	}
 	if c.isJob(name) {
-		_, err := c.Trigger(name, nil)
+		_, err := c.Trigger(name, nil, nil)
 		return err
 	}
-	return c.order(name, func(t *turn, u *unit) error {
-		c.step(t, u, plan.Begin())
-		return c.override(u, true, anyHour)
+	return c.orderTo(name, func(t *turn, h *harness) error {
+		c.step(t, h, plan.Begin())
+		c.override(h, true, anyHour)
+		return nil
 	})
 }
 
 // Stop stops a harness whatever its enabled key says. On a job, also one that is
 // no longer declared, it cancels the runs in flight and in the queue.
 func (c *Controller) Stop(name string) error {
-	return c.ask(func(t *turn) error {
-		u := c.units[name]
-		if u == nil || !listed(u) {
+	return c.order(func(t *turn) error {
+		h := c.harnesses[name]
+		if h == nil || !h.listed() {
 			return notFound(c.config.Snapshot, name)
 		}
-		c.step(t, u, plan.Cancel())
-		return c.override(u, false, 0)
+		c.step(t, h, plan.Cancel())
+		c.override(h, false, 0)
+		return nil
 	})
 }
 
 // Restart stops a harness and starts it afresh, with no back-off.
 func (c *Controller) Restart(ctx context.Context, name string) error {
-	err := c.order(name, func(t *turn, u *unit) error {
-		c.step(t, u, plan.Restart())
-		if c.config.desired(name, u.def).Wanted && u.verdict.State != status.OffHours {
+	err := c.orderTo(name, func(t *turn, h *harness) error {
+		c.step(t, h, plan.Restart())
+		if c.config.desired(name, h.def).Wanted && h.status.State != status.OffHours {
 			return nil // so it goes on following its enabled key and its profiles
 		}
-		return c.override(u, true, 0)
+		c.override(h, true, 0)
+		return nil
 	})
 	if err != nil || !c.isJob(name) {
 		return err
 	}
 	// Fired any sooner, the new run would overlap the old.
-	if err := c.Settle(ctx, name); err != nil {
+	if err := c.WaitStable(ctx, name); err != nil {
 		return err
 	}
 	return c.Start(name, 0)
 }
 
-func (c *Controller) override(u *unit, run bool, anyHour time.Duration) error {
-	if u.def == nil || u.def.IsOneShot() {
-		return nil
+func (c *Controller) override(h *harness, run bool, anyHour time.Duration) {
+	if h.def == nil || h.def.IsOneShot() {
+		return
 	}
-	o := status.Override{Run: run, Enabled: u.def.Enabled}
-	if run && u.def.Hours != nil {
-		o.Until = c.config.intent.Overrides[u.name].Until
-		if open, _ := u.def.Hours.Open(c.clock.wall); anyHour > 0 || (!open && !o.Until.After(c.clock.wall)) {
+	o := status.Override{Run: run, Enabled: h.def.Enabled}
+	if run && h.def.Hours != nil {
+		o.Until = c.config.intent.Overrides[h.name].Until
+		if open, _ := h.def.Hours.Open(c.clock.wall); anyHour > 0 || (!open && !o.Until.After(c.clock.wall)) {
 			o.Until = c.clock.wall.Add(cmp.Or(anyHour, defaultAnyHour))
 		}
 	}
-	return c.amend(func(i *status.Intent) { i.Overrides[u.name] = o })
+	c.amendIntent(func(i *status.Intent) { i.Overrides[h.name] = o })
 }
 
 // Pause holds a job: events go on queueing, and windows are skipped.
 func (c *Controller) Pause(name string) error {
-	return c.order(name, func(_ *turn, u *unit) error {
+	return c.orderTo(name, func(_ *turn, h *harness) error {
 		if _, err := jobNamed(c.config.Snapshot, name); err != nil {
 			return err
 		}
-		c.mark(u)
-		return c.amend(func(i *status.Intent) { i.Paused[name] = true })
+		c.enqueue(h)
+		c.amendIntent(func(i *status.Intent) { i.Paused[name] = true })
+		return nil
 	})
 }
 
 // Resume releases a harness from a pause and from any wait that its quota_group shares.
 func (c *Controller) Resume(name string) error {
-	return c.order(name, func(t *turn, u *unit) error {
-		if !u.def.IsJob() && u.observed.Unpriced == nil {
+	return c.orderTo(name, func(t *turn, h *harness) error {
+		if !h.def.IsJob() && h.observed.Unpriced == nil {
 			_, err := jobNamed(c.config.Snapshot, name)
 			return err
 		}
-		for _, other := range c.units {
-			if other == u || (u.def.QuotaGroup != "" && other.def != nil && other.def.QuotaGroup == u.def.QuotaGroup) {
+		for _, other := range c.harnesses {
+			sameQuota := h.def.QuotaGroup != "" && other.def != nil && other.def.QuotaGroup == h.def.QuotaGroup
+			if other == h || sameQuota {
 				c.step(t, other, plan.Resume())
 			}
 		}
-		return c.amend(func(i *status.Intent) { delete(i.Paused, name) })
+		c.amendIntent(func(i *status.Intent) { delete(i.Paused, name) })
+		return nil
 	})
 }
 
-// Settle waits until the named harnesses have no process that is being spawned or stopped.
-func (c *Controller) Settle(ctx context.Context, names ...string) error {
+// WaitStable waits until the named harnesses have no process that is being started or stopped.
+func (c *Controller) WaitStable(ctx context.Context, names ...string) error {
 	return c.await(ctx, func() bool {
 		return !slices.ContainsFunc(names, func(name string) bool {
-			u := c.units[name]
-			return u != nil && slices.ContainsFunc(u.observed.Processes, func(proc plan.Process) bool {
+			h := c.harnesses[name]
+			return h != nil && slices.ContainsFunc(h.observed.Processes, func(proc plan.Process) bool {
 				// A run's start may wait on git for minutes, and its record tells how it went.
-				return proc.Exit == nil && (proc.Stop != nil || (proc.PID == 0 && proc.Run == nil))
+				return proc.Exit == nil && (proc.Stop != nil || (proc.Started == nil && proc.Run == nil))
 			})
 		})
 	})
 }
 
 // Sync returns once every snapshot applied so far has been planned and published.
-func (c *Controller) Sync() error { return c.ask(func(*turn) error { return nil }) }
+func (c *Controller) Sync() error { return c.call(func(*turn) error { return nil }) }
 
 // Forget deletes the records and logs of a harness that is no longer declared.
 func (c *Controller) Forget(name string) error {
 	dir := c.opts.Dir
-	err := c.ask(func(t *turn) error {
-		u := c.units[name]
-		switch {
-		case u != nil && u.def != nil:
-			return Refuse(ErrConflict, "%q is still declared in %s; remove it there first (`harness config remove`, or `harness down` for a project)", name, u.def.File)
-		case u != nil && len(u.observed.Processes) > 0:
+	hasLog := false
+	if schema.IsHarnessName(name) {
+		_, err := os.Stat(dir.Log(name))
+		hasLog = err == nil
+	}
+	// Another job may have been given this one's events a moment ago.
+	if err := c.placeEach(c.files.Pending()); err != nil {
+		return Refuse(ErrUnavailable, "nothing was removed, because an event is still waiting to be copied: %v", err)
+	}
+	err := c.call(func(t *turn) error {
+		switch h := c.harnesses[name]; {
+		case h != nil && h.def != nil:
+			const fix = "remove it there first (`harness config remove`, or `harness down` for a project)"
+			return Refuse(ErrConflict, "%q is still declared in %s; %s", name, h.def.File, fix)
+		case h != nil && len(h.observed.Processes) > 0:
 			return Refuse(ErrConflict, "%q is still running; wait for it, or `harness stop` it", name)
-		case u != nil && u.observed.Generation > 0:
-			c.step(t, u, plan.Forget())
-			return nil
-		case schema.IsHarnessName(name):
-			if _, err := os.Stat(dir.Log(name)); err == nil {
-				return nil
-			}
+		case h != nil && (h.observed.Generation > 0 || h.observed.Finished > 0):
+			c.forget(t, h)
+		case !hasLog:
+			return notFound(c.config.Snapshot, name)
 		}
-		return notFound(c.config.Snapshot, name)
+		return nil
 	})
 	if err != nil {
 		return err
@@ -188,24 +200,39 @@ func (c *Controller) Forget(name string) error {
 	return errors.Join(c.opts.Logs.Remove(dir.Log(name)), os.RemoveAll(dir.Job(name)), os.RemoveAll(dir.Prompt(name)))
 }
 
+func (c *Controller) forget(t *turn, h *harness) {
+	// A job that was removed in this very turn has its queue cancelled first.
+	c.step(t, h, plan.Cancel())
+	c.step(t, h, plan.Forget())
+	clear(h.unsavedRuns)
+	worktrees := t.durable().DeleteRuns(h.name)
+	ch := t.changeOf(h)
+	ch.recorded = true
+	ch.afterCommit(func() { c.workers.Go(func() { c.removeWorktrees(worktrees) }) })
+}
+
 // SetProject notes a project's root so that it is registered again after a restart; "" forgets it.
 func (c *Controller) SetProject(name, root string) error {
-	return c.ask(func(*turn) error {
-		return c.amend(func(i *status.Intent) {
-			if i.Projects[name] = root; root == "" {
+	return c.order(func(*turn) error {
+		c.amendIntent(func(i *status.Intent) {
+			if root != "" {
+				i.Projects[name] = root
+			} else {
 				delete(i.Projects, name)
 			}
 		})
+		return nil
 	})
 }
 
 // UseProfile makes one profile the only one that counts.
 func (c *Controller) UseProfile(name string) error {
-	return c.ask(func(*turn) error {
+	return c.order(func(*turn) error {
 		if c.config.Profiles[name] == nil {
 			advice := schema.Suggest(name, slices.Sorted(maps.Keys(c.config.Profiles)), "`harness profiles` shows those there are")
 			return Refuse(ErrNotFound, "no profile is named %q; %s", name, advice)
 		}
-		return c.amend(func(i *status.Intent) { i.Profile = name })
+		c.amendIntent(func(i *status.Intent) { i.Profile = name })
+		return nil
 	})
 }

@@ -4,150 +4,216 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
+	"harness/reconcile/outbox"
 	"harness/reconcile/plan"
-	"harness/runtime/process"
+	"harness/runtime/runner"
 	"harness/status"
-	"harness/status/spool"
-	"harness/status/store"
+	"harness/status/runfiles"
 )
 
-const groupKeySetting = "group_key"
+const (
+	groupKeySetting = "group_key"
+	// rewatchWithin is how long a client that waited on a run has to ask the new controller again.
+	rewatchWithin = 5 * time.Second
+)
 
-// Recover joins what the store remembers with the processes that the keeper holds.
-// The first snapshot must have been applied.
-func (c *Controller) Recover(procs Processes, held []process.Held) error {
-	c.procs = procs
+// Recover joins what the store remembers with the processes that the runner holds and
+// the files that runs have left. The first snapshot must have been applied.
+func (c *Controller) Recover() error {
 	c.readClock()
-	memos, err := c.load()
+	if err := c.loadSettings(); err != nil {
+		return err
+	}
+	fromEarlierDaemon, err := c.loadStates()
 	if err != nil {
 		return err
 	}
-	c.reboot(memos)
-	// A harness's notes must come in the order of its spawns.
-	notes := make([]note, len(held))
-	for i, h := range held {
-		if err := json.Unmarshal(h.Note, &notes[i]); err != nil {
-			return fmt.Errorf("the keeper's note on process %d: %w", h.Identity.PID, err)
-		}
-		notes[i].pid = h.Identity.PID
+	if err := c.loadRuns(); err != nil {
+		return err
 	}
-	slices.SortFunc(notes, func(a, b note) int { return cmp.Compare(a.Process.Seq, b.Process.Seq) })
-	for _, n := range notes {
-		c.adopt(n)
+	// Taken before processes are adopted, whose runs may be among those that the store has lost.
+	lastCommitted := map[string]int64{}
+	for name, h := range c.harnesses {
+		lastCommitted[name] = h.observed.LastRunID
 	}
-	for _, u := range c.units {
-		c.mark(u)
-		for i := range u.observed.Processes {
-			if proc := &u.observed.Processes[i]; proc.Exit == nil && c.lives[proc.Token] == nil {
-				proc.Exit = &plan.Exit{Exit: status.Exit{At: c.clock.wall}, Awake: c.clock.awake, NeverSpawned: true}
-			}
-		}
+	listings := c.files.List()
+	if err := c.recoverProcesses(listings); err != nil {
+		return err
 	}
-	c.workers.Go(c.sweepWorktrees)
+	for _, h := range fromEarlierDaemon {
+		desired := c.config.desired(h.name, c.Snapshot().Harnesses[h.name])
+		c.setObserved(h, plan.DaemonStarted()(desired, h.observed, c.world()).After)
+		c.save(h)
+	}
+	if err := c.recoverFiles(listings, lastCommitted); err != nil {
+		return err
+	}
+	if c.opts.IntentLost {
+		c.notify(c.pauseEveryJob)
+		c.opts.Dir.ReportIncident(c.log, "state.json was damaged and had no copy, so starts, stops and projects are forgotten, "+
+			"and every job is paused until `harness resume NAME`")
+	}
+	c.enqueueAll()
+	// The work in a tree that pruning spared may have been pushed since.
+	c.workers.Go(func() { c.removeWorktrees(c.runner.Worktrees()) })
 	return nil
 }
 
-// load reads the memos and the queues.
-func (c *Controller) load() (map[*unit]*memo, error) {
-	db := c.opts.Store
-	if err := c.loadGroupKey(); err != nil {
-		return nil, err
-	}
-	rows, err := db.Memos()
+func (c *Controller) loadSettings() error {
+	items, notifiers, err := c.opts.Store.Outbox()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	memos := make(map[*unit]*memo, len(rows))
-	for _, stored := range rows {
-		var m memo
-		if err := json.Unmarshal(stored.Data, &m); err != nil {
-			return nil, fmt.Errorf("the memo of harness %q is %w: %w", stored.Harness, status.ErrDamaged, err)
-		}
-		u := c.unit(stored.Harness)
-		c.setObserved(u, m.Observed)
-		memos[u], u.alerts = &m, m.Alerts
-		for _, alert := range m.Alerts {
-			c.sendAlert(u, alert)
-		}
-	}
-	unfinished, err := db.Unfinished()
+	c.outbox = outbox.New(items, notifiers)
+	c.outbox.SetNotifiers(c.Snapshot().Notifiers)
+	alerted, err := c.opts.Store.Setting(incidentSetting)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, r := range unfinished {
-		if r.Outcome == status.RunQueued {
-			u := c.unit(r.Harness)
-			u.observed.Queue = append(u.observed.Queue, &r)
-		}
-	}
-	for _, u := range c.units {
-		slices.SortFunc(u.observed.Queue, plan.QueueOrder)
-	}
-	// Without a memo the store is a new one, and cannot say what was accepted.
-	c.spool, err = spool.Open(c.opts.Dir, func(run spool.Run, eventID string) bool {
-		r, err := db.Run(run.Harness, run.ID)
-		return r.EventID == eventID || (err != nil && (memos[c.units[run.Harness]] == nil || !errors.Is(err, store.ErrNoRun)))
-	})
-	if err != nil {
-		return nil, err
-	}
-	if len(memos) == 0 {
-		c.spool.Flush() // so that run ids go on above these too
-	}
-	for u, m := range memos {
-		c.removeRunFiles(u.name, m.Pruned)
-	}
-	return memos, nil
-}
-
-func (c *Controller) loadGroupKey() error {
+	c.alertedIncidents = strings.Fields(alerted)
 	key, err := c.opts.Store.Setting(groupKeySetting)
-	if err == nil && key == "" {
+	if key == "" {
 		key = rand.Text()
-		tx := c.opts.Store.Begin(false)
-		tx.PutSetting(groupKeySetting, key)
-		c.noteStorage(tx.Commit())
+		c.unsaved.settings[groupKeySetting] = key
 	}
 	c.groupKey = []byte(key)
+	c.unsaved.intent = true
 	return err
 }
 
-// reboot deals with each memo that was written under another keeper.
-func (c *Controller) reboot(memos map[*unit]*memo) {
-	for u, m := range memos {
-		if m.Keeper == c.opts.Keeper {
+// loadStates reads each harness's state, and returns those that an earlier daemon wrote.
+func (c *Controller) loadStates() (fromEarlierDaemon []*harness, err error) {
+	rows, err := c.opts.Store.States()
+	if err != nil {
+		return nil, err
+	}
+	rewatchOver := make(chan struct{})
+	time.AfterFunc(rewatchWithin, func() { close(rewatchOver) })
+	for _, row := range rows {
+		var saved savedState
+		if err := json.Unmarshal(row.Data, &saved); err != nil {
+			return nil, fmt.Errorf("the state of harness %q is %w: %w", row.Harness, status.ErrDamaged, err)
+		}
+		// Format 1 has no handles, and its only runner's were the daemon's name.
+		for i := range saved.Processes {
+			saved.Processes[i].Handle = cmp.Or(saved.Processes[i].Handle, runner.Handle(saved.Daemon))
+		}
+		h := c.harness(row.Harness)
+		c.setObserved(h, saved.Observed)
+		for _, alert := range saved.Alerts {
+			c.addAlert(alert)
+			c.save(h)
+		}
+		if saved.Daemon != c.opts.Daemon {
+			fromEarlierDaemon = append(fromEarlierDaemon, h)
 			continue
 		}
-		c.setObserved(u, plan.Reboot(c.config.desired(u.name, c.Snapshot().Harnesses[u.name]), u.observed, c.world()))
-		c.unsaved[u] = struct{}{}
+		for _, id := range saved.Watched {
+			c.watch(status.RunRef{Harness: h.name, ID: id}, rewatchOver)
+		}
+	}
+	return fromEarlierDaemon, nil
+}
+
+// loadRuns fills the queues, and counts the finished runs.
+func (c *Controller) loadRuns() error {
+	unfinished, err := c.opts.Store.Unfinished()
+	if err != nil {
+		return err
+	}
+	for _, r := range unfinished {
+		// A run in flight is in its harness's state, with its process.
+		if !r.InFlight() {
+			h := c.harness(r.Harness)
+			h.observed.Queue = append(h.observed.Queue, &r)
+		}
+	}
+	for _, h := range c.harnesses {
+		slices.SortFunc(h.observed.Queue, plan.QueueOrder)
+	}
+	counts, err := c.opts.Store.CountHistory()
+	for _, count := range counts {
+		c.harness(count.Harness).observed.Finished = count.Runs
+	}
+	return err
+}
+
+// recoverProcesses asks the runner what has become of each process.
+func (c *Controller) recoverProcesses(listings map[string]runfiles.Listing) error {
+	handles := map[string]runner.Handle{}
+	known := map[string]*plan.Process{}
+	for _, h := range c.harnesses {
+		for i := range h.observed.Processes {
+			proc := &h.observed.Processes[i]
+			handles[proc.Token] = proc.Handle
+			known[proc.Token] = proc
+		}
+	}
+	recovered, err := c.runner.Recover(handles, observer{c})
+	if err != nil {
+		return err
+	}
+	var held []plan.Process
+	for _, r := range recovered {
+		if r.Fate != runner.Held {
+			c.recoverEnded(known[r.Token], r.Fate, listings)
+			continue
+		}
+		var proc plan.Process
+		if err := json.Unmarshal(r.Checkpoint, &proc); err != nil {
+			return fmt.Errorf("the checkpoint of process %s: %w", r.Token, err)
+		}
+		proc.Started = &r.Started
+		held = append(held, proc)
+	}
+	// adopt needs a harness's processes in the order of their starts.
+	slices.SortFunc(held, func(a, b plan.Process) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, proc := range held {
+		c.adopt(proc)
+	}
+	return nil
+}
+
+// recoverEnded gives an exit to a process that the runner does not hold.
+func (c *Controller) recoverEnded(proc *plan.Process, fate runner.Fate, listings map[string]runfiles.Listing) {
+	proc.Exit = &plan.Exit{Exit: status.Exit{At: c.clock.wall}, Awake: c.clock.awake}
+	// A log shows that the run did start, and that the store has lost the commits since.
+	hasLog := proc.Run != nil && listings[proc.Harness].Has(proc.Run.RunID, status.LogFile)
+	if fate == runner.NeverStarted && !hasLog {
+		proc.Exit.NotStarted = plan.Withdrawn
+	} else {
+		proc.Exit.Reason = status.ReasonLost
 	}
 }
 
-// adopt takes on a process that an earlier controller started.
-func (c *Controller) adopt(n note) {
-	u, token := c.unit(n.Process.Harness), n.Process.Token
-	if u.observed.Process(token) == nil {
-		if n.Process.Seq <= u.observed.Spawns {
-			c.procs.Release(token) // its exit is on record, and only the acknowledgement was lost
+// adopt takes on a process that an earlier controller started, as its checkpoint describes it.
+func (c *Controller) adopt(held plan.Process) {
+	h := c.harness(held.Harness)
+	if h.observed.Process(held.Token) == nil {
+		if held.Seq <= h.observed.Spawns {
+			c.runner.Release(held.Token) // its exit is on record, and only the release was lost
 			return
 		}
-		c.setObserved(u, u.observed.With(n.Process))
-		u.observed.LastRunID = max(u.observed.LastRunID, c.opts.Dir.HighestRun(u.name))
+		held.Handle = cmp.Or(held.Handle, c.handle)
+		c.setObserved(h, h.observed.With(held))
+		if held.Run != nil {
+			h.unsavedRuns[held.Run.RunID] = held.Run
+		}
 	}
-	proc := u.observed.Process(token)
-	proc.PID, proc.LastOutput = n.pid, c.clock.awake
-	c.lives[token] = &live{unit: u, subject: n.Subject}
-	c.unsaved[u] = struct{}{}
-	if n.Process.Stop != nil {
-		proc.Stop = n.Process.Stop
+	proc := h.observed.Process(held.Token)
+	proc.Started = held.Started
+	proc.TimedFrom = cmp.Or(proc.TimedFrom, proc.Began)
+	proc.LastOutput = c.clock.awake
+	c.processes[held.Token] = &process{harness: h}
+	c.save(h)
+	if held.Stop != nil {
+		proc.Stop = held.Stop
 	} else if proc.Stop != nil {
-		c.terminate(proc) // it was stopped while being spawned, and never signalled
-	}
-	if n.Subject != nil {
-		c.observer.Watch(token, *n.Subject)
+		c.terminate(proc) // it was stopped while it was starting, and never signalled
 	}
 }

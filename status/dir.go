@@ -1,10 +1,9 @@
 package status
 
 import (
-	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 )
 
 // Dir is the state directory. Its methods are the only statement of its layout.
@@ -23,8 +22,14 @@ const (
 	InputFile RunFile = ".input"
 )
 
-// RunFiles lists every RunFile.
-var RunFiles = []RunFile{LogFile, EventFile, PromptFile, StreamFile, InputFile}
+var (
+	// EventFiles are those that a retry needs.
+	EventFiles = []RunFile{EventFile, InputFile}
+	// OutputFiles are those that the run itself gave rise to.
+	OutputFiles = []RunFile{LogFile, StreamFile, PromptFile}
+	// RunFiles lists every RunFile.
+	RunFiles = slices.Concat(EventFiles, OutputFiles)
+)
 
 func (d Dir) join(elem ...string) string {
 	return filepath.Join(append([]string{string(d)}, elem...)...)
@@ -71,12 +76,6 @@ func (d Dir) Worktree(name string, id int64) string {
 	return filepath.Join(d.Worktrees(), name, strconv.FormatInt(id, 10))
 }
 
-// Outbox holds the alerts that are not yet delivered.
-func (d Dir) Outbox() string { return d.join("outbox.json") }
-
-// Incoming holds events that are on their way to their own files.
-func (d Dir) Incoming() string { return d.join("incoming") }
-
 // Log is a harness's durable log.
 func (d Dir) Log(name string) string { return d.join("logs", name+".log") }
 
@@ -94,17 +93,14 @@ func (d Dir) Run(name string, id int64, file RunFile) string {
 	return filepath.Join(d.Job(name), strconv.FormatInt(id, 10)+string(file))
 }
 
-// HighestRun returns the highest run id that has left a file, or 0.
-func (d Dir) HighestRun(name string) int64 {
-	var highest int64
-	for _, dir := range []string{d.Job(name), filepath.Join(d.Worktrees(), name)} {
-		entries, _ := os.ReadDir(dir) // a job that never ran has no directory
-		for _, e := range entries {
-			digits, _, _ := strings.Cut(e.Name(), ".")
-			if id, err := strconv.ParseInt(digits, 10, 64); err == nil {
-				highest = max(highest, id)
-			}
-		}
-	}
-	return highest
-}
+// RunLog is the path of a run's LogFile.
+func (d Dir) RunLog(name string, id int64) string { return d.Run(name, id, LogFile) }
+
+// RunStream is the path of a run's StreamFile.
+func (d Dir) RunStream(name string, id int64) string { return d.Run(name, id, StreamFile) }
+
+// RunEvent is the path of a run's EventFile.
+func (d Dir) RunEvent(name string, id int64) string { return d.Run(name, id, EventFile) }
+
+// RunPrompt is the path of a run's PromptFile.
+func (d Dir) RunPrompt(name string, id int64) string { return d.Run(name, id, PromptFile) }

@@ -5,7 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // Sync makes a file's content durable, or the names in a directory.
@@ -17,21 +18,6 @@ func Sync(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// SyncDirsOf makes the names of files durable, passing over a directory that has been removed.
-func SyncDirsOf(files []string) error {
-	dirs := make([]string, len(files))
-	for i, file := range files {
-		dirs[i] = filepath.Dir(file)
-	}
-	slices.Sort(dirs)
-	for _, dir := range slices.Compact(dirs) {
-		if err := Sync(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
-
 // InDir runs f, and again after making dir if that was missing.
 func InDir(dir string, f func() error) error {
 	err := f()
@@ -41,4 +27,28 @@ func InDir(dir string, f func() error) error {
 		}
 	}
 	return err
+}
+
+// Size returns the number of bytes in the files below a directory. It passes over what cannot be read.
+func Size(dir string) (total int64) {
+	// With the slash, a path that is a link to a directory is walked too.
+	_ = filepath.WalkDir(dir+"/", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}
+
+// CheckWritable returns an error if new files cannot be made in the state directory. It writes nothing.
+func (d Dir) CheckWritable() error {
+	for _, dir := range []string{string(d), d.Jobs()} {
+		if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return &fs.PathError{Op: "write to", Path: dir, Err: err}
+		}
+	}
+	return nil
 }

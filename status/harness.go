@@ -58,6 +58,15 @@ type Exit struct {
 	Error  string    `json:"error,omitempty"`
 }
 
+// Skipped counts the firings that a job skipped, or whose events it dropped, for a reason
+// that the operator did not ask for. Reason, RunID and At are those of the latest.
+type Skipped struct {
+	Count  int       `json:"count"`
+	Reason Reason    `json:"reason"`
+	RunID  int64     `json:"run_id"`
+	At     time.Time `json:"at"`
+}
+
 // Harness is the status of one harness.
 type Harness struct {
 	Name        string      `json:"name"`
@@ -91,6 +100,8 @@ type Harness struct {
 	Queued  int        `json:"queued,omitempty"`
 	// InFlight lists the ids of the runs that are running, oldest first.
 	InFlight []int64 `json:"in_flight,omitempty"`
+	// Skipped is present for a week after the job lost a firing without being told to.
+	Skipped *Skipped `json:"skipped,omitempty"`
 
 	// Usage is that of the live process, or of the last one.
 	Usage        *Usage   `json:"usage,omitempty"`

@@ -7,7 +7,12 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/go-logr/logr"
 
 	"harness/schema"
 
@@ -25,9 +30,12 @@ type Override struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Intent is what the operator has ordered apart from config: state.json.
+// Intent is what the operator has ordered apart from config. It is kept both in
+// state.json and in the run store, so that damage to one of them forgets no pause.
 type Intent struct {
-	Version   int                 `json:"version"`
+	Version int `json:"version"`
+	// Revision rises with each change, and tells which copy is the later one.
+	Revision  int64               `json:"revision,omitempty"`
 	Overrides map[string]Override `json:"overrides,omitempty"`
 	Paused    map[string]bool     `json:"paused,omitempty"`
 	Profile   string              `json:"profile,omitempty"`
@@ -38,7 +46,7 @@ type Intent struct {
 // Clone returns a copy whose maps can be written to.
 func (i *Intent) Clone() *Intent {
 	c := &Intent{
-		Version: intentVersion, Profile: i.Profile,
+		Version: intentVersion, Revision: i.Revision, Profile: i.Profile,
 		Overrides: map[string]Override{}, Paused: map[string]bool{}, Projects: map[string]string{},
 	}
 	maps.Copy(c.Overrides, i.Overrides)
@@ -67,11 +75,13 @@ func ReadIntent(d Dir) (*Intent, error) {
 	case intent.Version < 1:
 		return nil, fmt.Errorf("%s is %w: it has no version", d.Intent(), ErrDamaged)
 	}
+	// Revision 0 stands for a missing file, and a file of format 1 has no revision.
+	intent.Revision = max(intent.Revision, 1)
 	return intent.Clone(), nil
 }
 
-// Write replaces state.json, atomically and durably.
-func (i *Intent) Write(d Dir) error {
+// write replaces state.json, atomically and durably.
+func (i *Intent) write(d Dir) error {
 	data, err := json.MarshalIndent(i, "", "  ")
 	if err != nil {
 		return err
@@ -80,4 +90,57 @@ func (i *Intent) Write(d Dir) error {
 		return err
 	}
 	return Sync(string(d))
+}
+
+// IntentFile keeps state.json the same as the intent in force. It is safe for concurrent use.
+type IntentFile struct {
+	dir    Dir
+	log    logr.Logger
+	latest atomic.Pointer[Intent]
+
+	mu sync.Mutex
+	// expected is true once there should be a file.
+	expected bool
+}
+
+// NewIntentFile begins with the intent that was loaded.
+func NewIntentFile(dir Dir, loaded *Intent, log logr.Logger) *IntentFile {
+	f := &IntentFile{dir: dir, log: log, expected: loaded.Revision > 0}
+	f.Set(loaded)
+	return f
+}
+
+// Set gives the intent that the next Sync writes. It does no I/O.
+func (f *IntentFile) Set(i *Intent) { f.latest.Store(i) }
+
+// Sync writes state.json if it is out of date. One that is damaged or deleted is an incident.
+func (f *IntentFile) Sync() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	latest := f.latest.Load()
+	var incident string
+	switch onDisk, err := ReadIntent(f.dir); {
+	case errors.Is(err, ErrDamaged):
+		aside, err := SetAside(f.dir.Intent())
+		if err != nil {
+			return err
+		}
+		incident = "state.json was damaged; it is kept as " + filepath.Base(aside) + ", and a new one begun"
+	case err != nil:
+		return err
+	case onDisk.Revision == latest.Revision:
+		return nil
+	case onDisk.Revision == 0 && f.expected:
+		incident = "state.json was deleted, and was written again"
+	}
+	if latest.Revision > 0 {
+		if err := latest.write(f.dir); err != nil {
+			return err
+		}
+		f.expected = true
+	}
+	if incident != "" {
+		f.dir.ReportIncident(f.log, incident)
+	}
+	return nil
 }

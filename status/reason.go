@@ -52,6 +52,9 @@ const (
 	ReasonQuota         Reason = "quota"
 	ReasonWorktree      Reason = "worktree_failed"
 	ReasonLost          Reason = "daemon_lost"
+	ReasonRecordLost    Reason = "record_lost"
+	ReasonEventLost     Reason = "event_lost"
+	ReasonExpired       Reason = "expired"
 )
 
 // Why what is saved is or is not in force, and whether the model answers.

@@ -1,6 +1,14 @@
 package status
 
-import "time"
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"harness/schema/event"
+)
 
 // Trigger says what fired a run.
 type Trigger string
@@ -15,13 +23,23 @@ const (
 	ByRun      Trigger = "run"
 )
 
-// Outcome is where a run stands.
+// Phase is how far a run has got.
+type Phase string
+
+// The phases of a run, in order. A run that could not start goes back to PhaseQueued.
+const (
+	PhaseQueued Phase = "queued"
+	// PhasePreparing lasts from leaving the queue until the process has started.
+	PhasePreparing Phase = "preparing"
+	PhaseRunning   Phase = "running"
+	PhaseFinished  Phase = "finished"
+)
+
+// Outcome is the result of a run. It is empty until the run has one.
 type Outcome string
 
 // The outcomes of a run.
 const (
-	RunQueued         Outcome = "queued"
-	RunRunning        Outcome = "running"
 	RunSuccess        Outcome = "success"
 	RunFailed         Outcome = "failed"
 	RunTimedOut       Outcome = "timed_out"
@@ -33,17 +51,18 @@ const (
 	RunBudgetExceeded Outcome = "budget_exceeded"
 )
 
-// Finished reports whether the outcome is final.
-func (o Outcome) Finished() bool { return o != RunQueued && o != RunRunning }
-
-// Retriable reports whether `retry --failed` picks a run with this outcome.
-func (o Outcome) Retriable() bool { return o == RunFailed || o == RunTimedOut || o == RunInterrupted }
+// RunRef names a run.
+type RunRef struct {
+	Harness string
+	ID      int64
+}
 
 // Record is one firing of a job. It never holds a prompt, an environment or payload data.
 type Record struct {
 	Harness   string    `json:"harness"`
 	RunID     int64     `json:"run_id"`
 	Trigger   Trigger   `json:"trigger"`
+	Phase     Phase     `json:"phase"`
 	Outcome   Outcome   `json:"outcome"`
 	QueuedAt  time.Time `json:"queued_at"`
 	StartedAt time.Time `json:"started_at,omitzero"`
@@ -62,15 +81,108 @@ type Record struct {
 	Window  time.Time `json:"window,omitzero"`
 	// Group is a keyed hash of the group_by values.
 	Group string `json:"group,omitempty"`
-	// RetryOf is the run that this one repeats, and Attempt counts the automatic retries so far.
-	RetryOf int64 `json:"retry_of,omitempty"`
-	Attempt int   `json:"attempt,omitempty"`
+	// StagedEvent is the name under which the event file was written, before the run had an id.
+	StagedEvent string `json:"staged_event,omitempty"`
+
+	// RetryOf is the run that this one repeats. It belongs to the job RetryFrom, if that is set.
+	RetryOf   int64  `json:"retry_of,omitempty"`
+	RetryFrom string `json:"retry_from,omitempty"`
+	// Attempt counts the automatic retries so far.
+	Attempt int `json:"attempt,omitempty"`
+	// StartFailures counts the times that the run's event went back to the queue because it could not start.
+	StartFailures int `json:"start_failures,omitempty"`
+	// Retried is true once another run repeats this one.
+	Retried bool `json:"retried,omitempty"`
+
+	// Follows is the run whose end fired this one.
+	Follows *event.Run `json:"follows,omitempty"`
 	// Iteration counts the rounds of a chain, from 1.
 	Iteration int `json:"iteration,omitempty"`
 	// Chain names the jobs that led to this run in its iteration, first to last.
-	Chain    []string `json:"chain,omitempty"`
-	Worktree string   `json:"worktree,omitempty"`
-	Usage    *Usage   `json:"usage,omitempty"`
+	Chain []string `json:"chain,omitempty"`
+
+	// Worktree is the runner's name for the tree that the run works in.
+	Worktree string `json:"worktree,omitempty"`
+	// SharesWorktree is true if that tree was made for an earlier run of the chain.
+	SharesWorktree bool   `json:"shares_worktree,omitempty"`
+	Usage          *Usage `json:"usage,omitempty"`
+	// OutputPruned is true once the run's log has been removed, although its record is kept.
+	OutputPruned bool `json:"output_pruned,omitempty"`
+}
+
+// Ref names the run.
+func (r *Record) Ref() RunRef { return RunRef{Harness: r.Harness, ID: r.RunID} }
+
+// Finished reports whether the run has reached its last phase.
+func (r *Record) Finished() bool { return r.Phase == PhaseFinished }
+
+// InFlight reports whether the run has left the queue for a runner, and has not ended.
+func (r *Record) InFlight() bool { return r.Phase == PhasePreparing || r.Phase == PhaseRunning }
+
+// Word is what a table shows for the run: its outcome once it has finished, and until then its phase.
+func (r *Record) Word() string {
+	if r.Finished() {
+		return string(r.Outcome)
+	}
+	return string(r.Phase)
+}
+
+// NeedsRetry reports whether `retry --failed` repeats the run.
+func (r *Record) NeedsRetry() bool {
+	switch {
+	case r.Retried || r.Reason == ReasonEventLost:
+		return false
+	case r.Reason == ReasonRecordLost:
+		// One that started may well have succeeded.
+		return r.StartedAt.IsZero()
+	case r.Outcome == RunCancelled:
+		return r.Reason == ReasonRemoved
+	}
+	return r.Outcome == RunFailed || r.Outcome == RunTimedOut || r.Outcome == RunInterrupted
+}
+
+// Unhandled reports whether the run's event has not been dealt with. keep_runs spares such an event.
+func (r *Record) Unhandled() bool { return r.EventID != "" && r.NeedsRetry() }
+
+// EarlierRun names the run from whose files this run's event is made, if there is one.
+func (r *Record) EarlierRun() (earlier RunRef, ok bool) {
+	switch {
+	case r.RetryOf != 0:
+		return RunRef{Harness: cmp.Or(r.RetryFrom, r.Harness), ID: r.RetryOf}, r.EventID != ""
+	case r.Follows != nil:
+		return RunRef{Harness: r.Follows.Harness, ID: r.Follows.RunID}, true
+	}
+	return RunRef{}, false
+}
+
+// recordFields is a Record without its JSON methods.
+type recordFields Record
+
+// MarshalJSON gives an unfinished run the outcome "queued" or "running", which programs rely on.
+func (r Record) MarshalJSON() ([]byte, error) {
+	r.Outcome = Outcome(r.Word())
+	if r.Phase == PhasePreparing {
+		r.Outcome = Outcome(PhaseRunning)
+	}
+	return json.Marshal(recordFields(r))
+}
+
+// UnmarshalJSON also reads a record of format 1, which has no phase.
+func (r *Record) UnmarshalJSON(data []byte) error {
+	if err := json.Unmarshal(data, (*recordFields)(r)); err != nil {
+		return err
+	}
+	if r.Phase == "" {
+		r.Phase = Phase(r.Outcome)
+		if r.Phase != PhaseQueued && r.Phase != PhaseRunning {
+			r.Phase = PhaseFinished
+		}
+		r.SharesWorktree = r.Worktree != "" && !strings.HasSuffix(r.Worktree, fmt.Sprintf("/%s/%d", r.Harness, r.RunID))
+	}
+	if !r.Finished() {
+		r.Outcome = ""
+	}
+	return nil
 }
 
 // Tokens counts tokens by kind. Input leaves out cached tokens.

@@ -45,11 +45,12 @@ const (
 	Duplicate Decision = "duplicate"
 )
 
-// Firing is what became of an event at one harness: RunQueued or RunSkipped.
+// Firing is what became of an event at one harness.
 type Firing struct {
-	Harness  string  `json:"harness"`
-	RunID    int64   `json:"run_id"`
-	Decision Outcome `json:"decision"`
+	Harness string `json:"harness"`
+	RunID   int64  `json:"run_id"`
+	// Decision is the Word of its record: "queued" or "skipped".
+	Decision string `json:"decision"`
 }
 
 // Delivery is the answer to an event. Its firings are on disk.
@@ -60,11 +61,3 @@ type Delivery struct {
 
 // ErrQueuesFull refuses an event for which no bound harness has room.
 var ErrQueuesFull = errors.New("every bound queue is full")
-
-// Notifier is the status of a [notify.NAME] table.
-type Notifier struct {
-	Name      string    `json:"name"`
-	Pending   int       `json:"pending"`
-	LastSent  time.Time `json:"last_sent,omitzero"`
-	LastError string    `json:"last_error,omitempty"`
-}

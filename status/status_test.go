@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"harness/schema"
 )
 
@@ -15,7 +17,8 @@ func TestIntentRoundTrips(t *testing.T) {
 	want := new(Intent).Clone()
 	want.Overrides["web"] = Override{Run: true, Until: time.Unix(1e9, 0).UTC()}
 	want.Paused["job"], want.Projects["shop"], want.Profile = true, "/src/shop", "work"
-	if err := want.Write(dir); err != nil {
+	want.Revision = 7
+	if err := NewIntentFile(dir, want, logr.Discard()).Sync(); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := ReadIntent(dir); err != nil || !reflect.DeepEqual(got, want) {

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"harness/schema"
@@ -17,29 +16,61 @@ const (
 	maxQuotaDelay   = 30 * time.Minute
 )
 
-// finishRun closes the record of a run that has ended, and decides what follows.
-func (p *pass) finishRun(proc Process) {
-	r, exit := *proc.Run, proc.Exit
-	r.EndedAt, r.ExitCode, r.Signal, r.Error, r.MissingPath = exit.At, exit.Code, exit.Signal, exit.Error, exit.MissingPath
+// runExited decides what follows the exit of a run's process, or its failure to start.
+func (p *planner) runExited(proc Process) {
+	if proc.Exit.NotStarted != "" && !proc.Run.SharesWorktree {
+		run := *proc.Run
+		run.Worktree = "" // the runner has left none
+		proc.Run = &run
+	}
+	// A daemon that stops has not ended the run, if the run never began.
+	wanted := proc.Stop == nil || proc.Stop.Reason == status.ReasonShutdown
+	switch notStarted := proc.Exit.NotStarted; {
+	case notStarted == Withdrawn && wanted:
+		p.requeue(*proc.Run)
+	case notStarted == SetupFault && wanted && p.isJob() && !isBareTrigger(proc.Run):
+		p.holdAfterFailedStart(proc)
+	default:
+		p.finishRun(proc)
+	}
+}
+
+// withExit returns a record with how its process ended.
+func withExit(r status.Record, proc Process) status.Record {
+	r.EndedAt = proc.Exit.At
+	r.ExitCode = proc.Exit.Code
+	r.Signal = proc.Exit.Signal
+	r.Error = proc.Exit.Error
+	r.MissingPath = proc.Exit.MissingPath
 	r.Usage = proc.Meter.Usage
+	return r
+}
+
+// finishRun closes the record of a run that has ended, and repeats it if that is called for.
+func (p *planner) finishRun(proc Process) {
+	r := withExit(*proc.Run, proc)
 	outcome, why := judge(proc)
 	if outcome == status.RunBudgetExceeded {
 		r.Error = cmp.Or(overRunCap(proc), p.overDailyCost(), "its cost cannot be measured")
 	}
 	model := proc.Meter.Model
-	limited := model != nil && model.ErrorClass == quotaClass && (outcome == status.RunFailed || outcome == status.RunTimedOut) && p.isJob()
+	unsuccessful := outcome == status.RunFailed || outcome == status.RunTimedOut
+	limited := unsuccessful && model != nil && model.ErrorClass == quotaClass && p.isJob()
 	if limited {
 		outcome, why = status.RunFailed, status.ReasonQuota
 	}
-	ended := p.close(r, outcome, why)
+	retried := !limited && outcome == status.RunFailed && why != status.ReasonEventLost && p.policyRetries(&r)
+	r.Retried = retried || (limited && !p.superseded(&r))
+
+	ended := p.finish(r, outcome, why)
 	if r.Usage != nil && r.Usage.DeniedTools > 0 {
 		p.alert(schema.AlertDenied, ended, fmt.Sprintf("was denied %d of its tool calls", r.Usage.DeniedTools))
 	}
 	switch {
 	case limited:
 		p.waitForQuota(ended, model.ResetAt)
-	case outcome == status.RunFailed && p.retry(proc, ended):
-		p.Failures++
+	case retried:
+		p.retry(proc, ended)
 	default:
 		p.conclude(ended)
 	}
@@ -48,10 +79,12 @@ func (p *pass) finishRun(proc Process) {
 // judge gives the outcome of a run that has ended.
 func judge(proc Process) (status.Outcome, status.Reason) {
 	why := proc.Exit.Reason
+	switch {
+	case why == status.ReasonLost:
 	// A run that had ended by the time it was told to has its own outcome.
-	if proc.Stop != nil && proc.Exit.Awake >= proc.Stop.At {
+	case proc.Stop != nil && proc.Exit.Awake >= proc.Stop.At:
 		why = proc.Stop.Reason
-	} else if overRunCap(proc) != "" {
+	case overRunCap(proc) != "":
 		why = status.ReasonBudget
 	}
 	switch why {
@@ -76,52 +109,61 @@ func judge(proc Process) (status.Outcome, status.Reason) {
 }
 
 // superseded reports whether a newer firing waits that would replace a repeat of r at once.
-func (p *pass) superseded(r *status.Record) bool {
-	return p.Def.OnOverlap == schema.OverlapReplace &&
-		slices.ContainsFunc(p.rivalsQueued(r.Group), func(q *status.Record) bool { return q.RetryOf == 0 })
+func (p *planner) superseded(r *status.Record) bool {
+	return p.def.OnOverlap == schema.OverlapReplace && len(p.newerInGroup(r.Group)) > 0
 }
 
-// retry queues a failed run again if its policy says so.
-func (p *pass) retry(proc Process, failed *status.Record) bool {
-	if !p.isJob() || p.Def.Restart != schema.RestartOnFailure || !p.mayRestart(failed.Attempt) || p.superseded(failed) {
-		return false
-	}
-	p.Backoff = p.Backoff.after(proc, p.Def.RestartDelay)
-	p.Restarts++
-	p.repeat(failed, failed.Attempt+1, status.ReasonRetry)
-	return true
+// policyRetries reports whether the job's restart policy repeats a run that has failed.
+func (p *planner) policyRetries(r *status.Record) bool {
+	return p.isJob() && p.def.Restart == schema.RestartOnFailure && p.mayRestart(r.Attempt) && !p.superseded(r)
 }
 
-// waitForQuota puts the event back at the head of the queue and closes the door.
-func (p *pass) waitForQuota(failed *status.Record, resetAt time.Time) {
-	if !resetAt.After(p.Wall) {
-		resetAt = p.Wall.Add(doubled(firstQuotaDelay, p.Quota.Streak, maxQuotaDelay))
+// retry queues a failed run again, after a back-off.
+func (p *planner) retry(proc Process, failed *status.Record) {
+	p.state.Backoff = p.state.Backoff.after(proc, p.def.RestartDelay)
+	p.state.Restarts++
+	p.state.Failures++
+	again := p.repeatOf(failed, status.ReasonRetry)
+	again.Attempt = failed.Attempt + 1
+	p.enqueueNew(again)
+}
+
+// waitForQuota holds the job until a usage limit resets, with the run's event at the head of the queue.
+func (p *planner) waitForQuota(failed *status.Record, resetAt time.Time) {
+	quota := &p.state.Quota
+	if !resetAt.After(p.world.Wall) {
+		resetAt = p.world.Wall.Add(doubled(firstQuotaDelay, quota.Streak, maxQuotaDelay))
 	}
-	if p.Quota.Streak == 0 {
+	if quota.Streak == 0 {
 		p.alert(schema.AlertQuota, failed, "reached a usage limit and waits until "+resetAt.Format(time.RFC3339))
 	}
-	if resetAt.After(p.Quota.Until) {
-		p.Quota.Until = resetAt
+	if resetAt.After(quota.Until) {
+		quota.Until = resetAt
 	}
-	p.Quota.Streak++
-	if !p.superseded(failed) {
-		p.repeat(failed, failed.Attempt, status.ReasonQuota)
+	quota.Streak++
+	if failed.Retried {
+		again := p.repeatOf(failed, status.ReasonQuota)
+		again.Attempt = failed.Attempt
+		p.enqueueNew(again)
 	}
 }
 
 // conclude tells of a run that will not be repeated, and fires what follows it.
-func (p *pass) conclude(r *status.Record) {
+func (p *planner) conclude(r *status.Record) {
+	s := &p.state
 	switch r.Outcome {
 	case status.RunSuccess:
-		if p.Failures > 0 || p.Quota.Streak > 0 {
+		if s.Failures > 0 || s.Quota.Streak > 0 {
 			p.alert(schema.AlertRecovered, r, "has succeeded again")
 		}
-		p.Failures, p.Backoff, p.Quota.Streak = 0, Backoff{}, 0
+		s.Failures = 0
+		s.Backoff = Backoff{}
+		s.Quota.Streak = 0
 	case status.RunFailed:
-		p.Failures++
+		s.Failures++
 		p.alert(schema.AlertFailed, r, failureText(r))
 	case status.RunTimedOut:
-		p.Failures++
+		s.Failures++
 		if r.Reason == status.ReasonStalled {
 			p.alert(schema.AlertStalled, r, "was stopped after stall_timeout with no sign of life")
 		} else {
@@ -131,6 +173,8 @@ func (p *pass) conclude(r *status.Record) {
 		p.alert(schema.AlertInterrupted, r, "was interrupted: "+r.Reason.Words())
 	case status.RunBudgetExceeded:
 		p.alert(schema.AlertBudget, r, "was stopped: "+r.Error)
+	case status.RunSkipped:
+		p.reportSkipped(r, r.Trigger, "its event has no "+r.MissingPath)
 	default:
 	}
 	p.do(Action{Op: Chain, Record: r})
@@ -138,7 +182,10 @@ func (p *pass) conclude(r *status.Record) {
 
 // failureText leaves out the record's error, which may quote another program.
 func failureText(r *status.Record) string {
-	if r.Error != "" {
+	switch {
+	case r.Reason == status.ReasonEventLost:
+		return "could not start, because its event file is missing or damaged"
+	case r.Error != "":
 		return "could not start"
 	}
 	return "failed: " + describeExit(&status.Exit{Code: r.ExitCode, Signal: r.Signal})

@@ -32,28 +32,32 @@ func describeUnhealthy(h Health) string {
 	return joined(fmt.Sprintf("failed its health check (%d in a row)", h.Failures), h.Error)
 }
 
-func (p *pass) checkHealth(proc *Process) {
-	check, h := p.Def.Health, &proc.Health
-	if check == nil || proc.PID == 0 {
+func (p *planner) checkHealth(proc *Process) {
+	check, h := p.def.Health, &proc.Health
+	if check == nil || proc.Started == nil {
 		return
 	}
 	if h.Report != nil {
-		h.Error, h.Report, h.Probing, h.NextAt = h.Report.Error, nil, false, p.Awake+check.Interval
-		starting := !h.Passed && p.Awake < proc.Began+check.Grace
-		waking := p.Woke != 0 && p.Awake < p.Woke+check.Grace
+		h.Error = h.Report.Error
+		h.Report = nil
+		h.Probing = false
+		h.NextAt = p.world.Awake + check.Interval
+		starting := !h.Passed && p.world.Awake < proc.Began+check.Grace
+		waking := p.world.Woke != 0 && p.world.Awake < p.world.Woke+check.Grace
 		switch {
 		case h.Error == "":
-			h.Passed, h.Failures = true, 0
+			h.Passed = true
+			h.Failures = 0
 		case starting:
-			h.NextAt = p.Awake + min(check.Interval, eagerProbe)
+			h.NextAt = p.world.Awake + min(check.Interval, eagerProbe)
 		case !waking:
 			h.Failures++
 		}
 	}
 	if h.Failures >= check.Failures {
 		p.terminate(proc, status.ReasonUnhealthy)
-	} else if !h.Probing && p.reached(h.NextAt) {
+	} else if !h.Probing && !p.waitUntil(h.NextAt) {
 		h.Probing = true
-		p.do(on(Probe, *proc, ""))
+		p.doTo(*proc, Probe, "")
 	}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,171 +10,199 @@ import (
 )
 
 // planJob decides the windows that are due and starts what may start.
-func (p *pass) planJob() {
-	p.Settled, p.Next = "", ""
-	for i := range p.Processes {
-		if p.Processes[i].Run == nil {
-			p.terminate(&p.Processes[i], status.ReasonChanged)
+func (p *planner) planJob() {
+	s := &p.state
+	s.Terminal = ""
+	s.RestartReason = ""
+	for i := range s.Processes {
+		if s.Processes[i].Run == nil {
+			p.terminate(&s.Processes[i], status.ReasonChanged)
 		}
 	}
-	if !p.Draining {
+	if s.Skipped != nil && !p.waitUntilWall(s.Skipped.At.Add(skippedFor)) {
+		s.Skipped = nil
+	}
+	if !p.world.Draining {
 		p.decideWindows()
 	}
-	if p.Def.OnOverlap == schema.OverlapReplace && p.hold() == nil {
+	p.endIdleStartHold()
+	if p.def.OnOverlap == schema.OverlapReplace && p.hold() == nil && p.startHold() == nil {
 		p.replaceRuns()
 	}
 	waiting := p.startQueued()
 
-	v := Verdict{State: status.Idle, Ready: true, Reason: status.ReasonArmed}
-	if held := p.hold(); held != nil {
-		v = *held
-	} else if closed := p.closed(); closed != nil {
-		v = *closed
-	} else if waiting != nil {
-		v = *waiting
-	}
-	if len(p.Processes) > 0 {
-		v.State = status.Stopping
-		if slices.ContainsFunc(p.Processes, func(proc Process) bool { return proc.Stop == nil }) {
-			v.State = status.Running
+	now := *cmp.Or(p.whyQueueWaits(), waiting, &Status{State: status.Idle, Ready: true, Reason: status.ReasonArmed})
+	if len(s.Processes) > 0 {
+		now.State = status.Stopping
+		if slices.ContainsFunc(s.Processes, func(proc Process) bool { return proc.Stop == nil }) {
+			now.State = status.Running
 		}
-		if v.Reason == status.ReasonArmed {
-			v.Reason = status.ReasonRunning
+		if now.Reason == status.ReasonArmed {
+			now.Reason = status.ReasonRunning
 		}
 	}
-	if p.Def.Schedule != nil {
-		v.NextRun = p.Def.Schedule.Next(p.Mark.In(p.Wall.Location()))
-		p.passed(v.NextRun)
+	if p.def.Schedule != nil {
+		now.NextRun = p.def.Schedule.Next(s.DecidedUntil.In(p.world.Wall.Location()))
+		p.waitUntilWall(now.NextRun)
 	}
-	p.result.Verdict = v
+	p.result.Status = now
 }
 
-// hold says why no run may start, not even by hand, or nil.
-func (p *pass) hold() *Verdict {
-	quota := p.Quota.Until
-	if p.QuotaUntil.After(quota) {
-		quota = p.QuotaUntil
+// whyQueueWaits says why a queued event cannot start, however much room there is, or returns nil.
+func (p *planner) whyQueueWaits() *Status { return cmp.Or(p.hold(), p.closed(), p.startHold()) }
+
+// hold says why no run may start, not even by hand, or returns nil.
+func (p *planner) hold() *Status {
+	quota := p.state.Quota.Until
+	if p.world.QuotaUntil.After(quota) {
+		quota = p.world.QuotaUntil
 	}
-	var v *Verdict
+	var held *Status
 	switch {
-	case p.Draining:
-		v = &Verdict{Reason: status.ReasonShutdown, Message: "the daemon is stopping"}
-	case p.Paused:
-		v = &Verdict{Reason: status.ReasonPaused, Message: "paused"}
-	case !p.passed(quota):
-		v = &Verdict{Reason: status.ReasonQuota, Message: "waiting for a usage limit (quota) to reset", Until: quota}
-	case p.Def.MaxRunsPerDay > 0 && p.Today.Runs >= p.Def.MaxRunsPerDay:
-		v = p.untilTomorrow(fmt.Sprintf("max_runs_per_day (%d) is reached", p.Def.MaxRunsPerDay))
-	case p.Def.MaxTokens > 0 && p.NoTokens:
-		v = &Verdict{Reason: status.ReasonCostUnknown, Message: "this agent keeps no count of tokens, so max_tokens cannot be kept: use max_cost_usd"}
+	case p.world.Draining:
+		held = &Status{Reason: status.ReasonShutdown, Message: "the daemon is stopping"}
+	case p.desired.Paused:
+		held = &Status{Reason: status.ReasonPaused, Message: "paused"}
+	case p.waitUntilWall(quota):
+		held = &Status{Reason: status.ReasonQuota, Message: "waiting for a usage limit (quota) to reset", Until: quota}
+	case p.def.MaxRunsPerDay > 0 && p.state.Today.Runs >= p.def.MaxRunsPerDay:
+		held = p.holdUntilTomorrow(fmt.Sprintf("max_runs_per_day (%d) is reached", p.def.MaxRunsPerDay))
+	case p.def.MaxTokens > 0 && p.desired.NoTokens:
+		held = &Status{
+			Reason:  status.ReasonCostUnknown,
+			Message: "this agent keeps no count of tokens, so max_tokens cannot be kept: use max_cost_usd",
+		}
 	default:
-		v = p.overBudget()
+		held = p.budgetHold()
 	}
-	if v != nil {
-		v.State = status.Idle
+	if held != nil {
+		held.State = status.Idle
 	}
-	return v
+	return held
 }
 
 // startQueued starts queued runs in order, and says what the next one waits for.
-func (p *pass) startQueued() *Verdict {
-	for len(p.Processes) < p.Def.MaxParallel && p.hold() == nil {
-		i := slices.IndexFunc(p.Queue, p.startable())
+func (p *planner) startQueued() *Status {
+	s := &p.state
+	for len(s.Processes) < p.def.MaxParallel && p.hold() == nil {
+		i := p.nextToStart()
 		if i < 0 {
 			return nil
 		}
-		if p.Queue[i].Reason == status.ReasonRetry && !p.reached(p.Backoff.RetryAt) {
-			return &Verdict{State: status.Idle, Reason: status.ReasonRetry, Message: "waiting to retry a failed run", Until: p.wallAt(p.Backoff.RetryAt)}
+		if s.Queue[i].Reason == status.ReasonRetry && p.waitUntil(s.Backoff.RetryAt) {
+			return &Status{
+				State: status.Idle, Reason: status.ReasonRetry,
+				Message: "waiting to retry a failed run", Until: p.wallAt(s.Backoff.RetryAt),
+			}
 		}
-		if p.Slots <= 0 {
-			p.result.WantsSlot = p.Queue[i].QueuedAt
-			return &Verdict{State: status.Idle, Ready: true, Reason: status.ReasonMaxParallel, Message: "waiting for a slot under the daemon's max_parallel"}
+		if p.world.Slots <= 0 {
+			p.result.WantsSlot = s.Queue[i].QueuedAt
+			return &Status{
+				State: status.Idle, Ready: true, Reason: status.ReasonMaxParallel,
+				Message: "waiting for a slot under the daemon's max_parallel",
+			}
 		}
-		p.Slots--
+		p.world.Slots--
 		p.startRun(p.dequeue(i))
 	}
 	return nil
 }
 
-// startable returns the test of whether a queued run may start now.
-func (p *pass) startable() func(*status.Record) bool {
+// nextToStart returns the index of the first queued run that may start now, or -1.
+func (p *planner) nextToStart() int {
 	closed := p.closed() != nil
-	return func(r *status.Record) bool {
+	held := p.waitForStartHold()
+	return slices.IndexFunc(p.state.Queue, func(r *status.Record) bool {
 		byHand := r.Trigger == status.ByManual || r.Reason == status.ReasonRestarted
-		return (!closed || byHand) && len(p.rivalsInFlight(r.Group)) < p.room()
-	}
+		if (closed && !byHand) || (held && !isBareTrigger(r)) {
+			return false
+		}
+		return len(p.inFlightInGroup(r.Group)) < p.groupLimit()
+	})
 }
 
-// room is how many runs of one group may be in flight before the next overlaps.
-func (p *pass) room() int {
-	if len(p.Def.GroupBy) > 0 {
+// groupLimit is how many runs of one group may be in flight before the next overlaps.
+func (p *planner) groupLimit() int {
+	if len(p.def.GroupBy) > 0 {
 		return 1
 	}
-	return p.Def.MaxParallel
+	return p.def.MaxParallel
 }
 
-func (p *pass) rivals(a, b string) bool { return len(p.Def.GroupBy) == 0 || a == b }
+// sameGroup is true of any two runs of a job that has no group_by.
+func (p *planner) sameGroup(a, b string) bool { return len(p.def.GroupBy) == 0 || a == b }
 
-func (p *pass) rivalsInFlight(group string) []*Process {
+func (p *planner) inFlightInGroup(group string) []*Process {
 	var found []*Process
-	for i, proc := range p.Processes {
-		if proc.Run != nil && p.rivals(proc.Run.Group, group) {
-			found = append(found, &p.Processes[i])
+	for i := range p.state.Processes {
+		if proc := &p.state.Processes[i]; proc.Run != nil && p.sameGroup(proc.Run.Group, group) {
+			found = append(found, proc)
 		}
 	}
 	return found
 }
 
-func (p *pass) rivalsQueued(group string) []*status.Record {
-	return slices.DeleteFunc(slices.Clone(p.Queue), func(r *status.Record) bool { return !p.rivals(r.Group, group) })
+func (p *planner) queuedInGroup(group string) []*status.Record {
+	return slices.DeleteFunc(slices.Clone(p.state.Queue), func(r *status.Record) bool { return !p.sameGroup(r.Group, group) })
+}
+
+// newerInGroup returns the queued firings of a group. A retry is older work, and replaces nothing.
+func (p *planner) newerInGroup(group string) []*status.Record {
+	return slices.DeleteFunc(p.queuedInGroup(group), func(r *status.Record) bool { return r.RetryOf != 0 })
 }
 
 // replaceRuns stops the oldest runs of each group that newer firings need the room of.
-func (p *pass) replaceRuns() {
-	if p.closed() != nil && !slices.ContainsFunc(p.Queue, func(r *status.Record) bool { return r.Trigger == status.ByManual }) {
+func (p *planner) replaceRuns() {
+	byHand := func(r *status.Record) bool { return r.Trigger == status.ByManual }
+	if p.closed() != nil && !slices.ContainsFunc(p.state.Queue, byHand) {
 		return
 	}
-	for _, proc := range p.Processes {
+	for _, proc := range p.state.Processes {
 		if proc.Run == nil {
 			continue
 		}
-		// A retry is older work, and replaces nothing.
-		newer := slices.DeleteFunc(p.rivalsQueued(proc.Run.Group), func(r *status.Record) bool { return r.RetryOf != 0 })
-		flying := p.rivalsInFlight(proc.Run.Group)
-		for _, old := range flying[:min(len(newer), len(flying), max(0, len(flying)+len(newer)-p.room()))] {
+		newer := len(p.newerInGroup(proc.Run.Group))
+		inFlight := p.inFlightInGroup(proc.Run.Group)
+		excess := max(0, len(inFlight)+newer-p.groupLimit())
+		for _, old := range inFlight[:min(newer, len(inFlight), excess)] {
 			p.terminate(old, status.ReasonReplaced)
 		}
 	}
 }
 
-func (p *pass) startRun(r status.Record) {
-	r.Outcome, r.Reason, r.StartedAt = status.RunRunning, "", p.Wall
-	if p.Def.Worktree && r.Worktree == "" {
-		r.Worktree = p.Dir.Worktree(p.Name, r.RunID)
+func (p *planner) startRun(r status.Record) {
+	r.Phase = status.PhasePreparing
+	r.Reason = ""
+	r.StartedAt = p.world.Wall
+	if p.def.Worktree && !r.SharesWorktree {
+		r.Worktree = p.world.WorktreeFor(r.Harness, r.RunID)
 	}
-	if p.Today.Runs++; p.Today.Runs == p.Def.MaxRunsPerDay {
-		p.alert(schema.AlertBudget, &r, fmt.Sprintf("has reached max_runs_per_day (%d)", p.Def.MaxRunsPerDay))
+	p.state.Today.Runs++
+	if p.state.Today.Runs == p.def.MaxRunsPerDay && r.StartFailures == 0 {
+		p.alert(schema.AlertBudget, &r, fmt.Sprintf("has reached max_runs_per_day (%d)", p.def.MaxRunsPerDay))
 	}
 	p.write(&r)
 	p.spawn(&r, status.ReasonQueued)
 }
 
-// watchRuns stops each run in flight that has reached a limit.
-func (p *pass) watchRuns() {
-	for i := range p.Processes {
-		proc := &p.Processes[i]
+// enforceLimits stops each run in flight that has reached a limit.
+func (p *planner) enforceLimits() {
+	for i := range p.state.Processes {
+		proc := &p.state.Processes[i]
 		if proc.Run == nil || proc.Stop != nil {
 			continue
 		}
-		terms := proc.Terms
+		spec := proc.Spec
+		timed := proc.TimedFrom != 0
+		lastSignOfLife := max(proc.TimedFrom, proc.LastOutput, proc.Meter.LastActivity)
 		switch {
-		case p.Draining:
+		case p.world.Draining:
 			p.terminate(proc, status.ReasonShutdown)
-		case terms.Timeout > 0 && p.reached(proc.Began+terms.Timeout):
+		case timed && spec.Timeout > 0 && !p.waitUntil(proc.TimedFrom+spec.Timeout):
 			p.terminate(proc, status.ReasonTimeout)
-		case terms.StallTimeout > 0 && p.reached(max(proc.Began, proc.LastOutput, proc.Meter.LastActivity)+terms.StallTimeout):
+		case timed && spec.StallTimeout > 0 && !p.waitUntil(lastSignOfLife+spec.StallTimeout):
 			p.terminate(proc, status.ReasonStalled)
-		case overRunCap(*proc) != "" || (terms.Observed && p.overDailyCost() != ""):
+		case overRunCap(*proc) != "" || (spec.ReadsTranscripts && p.overDailyCost() != ""):
 			p.terminate(proc, status.ReasonBudget)
 		case p.unmeasured(proc):
 			p.terminate(proc, status.ReasonCostUnknown)

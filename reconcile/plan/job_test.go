@@ -114,6 +114,10 @@ func TestARemovedJobFinishesItsRunAndCancelsTheRest(t *testing.T) {
 	s.remove()
 	s.exit(0)
 	s.wantRuns("success", "cancelled/removed")
+	s.wantAlerts(schema.AlertSkipped)
+	if r := s.records[2]; !r.Unhandled() {
+		t.Fatalf("the cancelled run's event is not kept: %+v", r)
+	}
 }
 
 func TestEventsWaitForOpeningButATriggerDoesNot(t *testing.T) {
@@ -143,17 +147,6 @@ func TestReportARunLostWithTheKeeperBlocksNothing(t *testing.T) {
 	s.event("b")
 	s.reboot(time.Minute)
 	s.wantRuns("interrupted/daemon_lost", "running")
-}
-
-func TestALostRunIsNotRepeatedThoughItsRecordCouldNotBeStoredAtOnce(t *testing.T) {
-	s := newSim(t, monday, hooked)
-	s.event("a")
-	s.reload()
-	s.o = Reboot(s.d, s.o, s.w)
-	s.o.Processes[0].PID = 0
-	s.reload()
-	s.plan()
-	s.wantRuns("interrupted/daemon_lost")
 }
 
 func TestRunCaps(t *testing.T) {
@@ -225,11 +218,30 @@ func TestALoopEndsAtItsLeastMaxIterations(t *testing.T) {
 		s := newSim(t, monday, hooked)
 		s.d.Name = []string{"verify", "implement"}[i%2]
 		_, earlier = Follow(s.d, s.o, s.w, earlier, status.Record{Trigger: status.ByRun}, func(name string) int { return limits[name] })
-		if earlier.Outcome == status.RunQueued && earlier.Worktree == "/tree" {
+		if earlier.Phase == status.PhaseQueued && earlier.Worktree == "/tree" {
 			rounds = append(rounds, earlier.Iteration)
 		}
 	}
 	if want := []int{1, 2, 2, 3, 3}; !slices.Equal(rounds, want) || earlier.Reason != status.ReasonMaxIterations {
 		t.Fatalf("the rounds were %v and it ended as %q; want %v and max_iterations", rounds, earlier.Reason, want)
+	}
+}
+
+func TestAFullQueueIsReportedButAnOverlapIsNot(t *testing.T) {
+	s := newSim(t, monday, hooked+"on_overlap = 'skip'")
+	s.event("a")
+	s.event("b")
+	s.wantAlerts()
+	s.edit(hooked + "max_queue = 1")
+	for _, id := range []string{"c", "d", "e"} {
+		s.event(id)
+	}
+	s.wantAlerts(schema.AlertSkipped, schema.AlertSkipped)
+	if got := s.o.Skipped; got == nil || got.Count != 2 || got.Reason != status.ReasonQueueFull {
+		t.Fatalf("the status has %+v", got)
+	}
+	s.pass(skippedFor)
+	if s.o.Skipped != nil {
+		t.Fatalf("after a week the status still has %+v", s.o.Skipped)
 	}
 }

@@ -1,12 +1,13 @@
 // Package plan makes every decision of the daemon, with no I/O. From what is
 // desired, what is observed and the time, it gives the actions to take, what
-// will be observed once they are taken, and when to look again.
+// will be observed once they are taken, and when to plan again.
 package plan
 
 import (
 	"slices"
 	"time"
 
+	"harness/runtime/runner"
 	"harness/schema"
 	"harness/status"
 )
@@ -31,7 +32,7 @@ type Desired struct {
 	CostAtEnd bool
 }
 
-// World is the time, and what the rest of the fleet means for one harness.
+// World is the time, and what the rest of the daemon means for one harness.
 type World struct {
 	// Wall judges schedules, hours and days, in its own zone unless they name one.
 	Wall time.Time
@@ -41,6 +42,10 @@ type World struct {
 	Woke time.Duration
 	// Epoch makes this controller's tokens differ from every other's.
 	Epoch string
+	// Handle is the runner's, for a process that starts now.
+	Handle runner.Handle
+	// WorktreeFor is the runner's name for a run's own worktree.
+	WorktreeFor func(harness string, runID int64) string
 	// Draining is true once the daemon has been told to stop.
 	Draining bool
 	// Slots is how many runs may start under the daemon's max_parallel.
@@ -52,7 +57,6 @@ type World struct {
 	// FleetCost is today's cost of all harnesses, and FleetCap its cap or 0.
 	FleetCost, FleetCap float64
 	Prices              map[string]schema.Price
-	Dir                 status.Dir
 }
 
 // Op is the kind of an Action.
@@ -60,23 +64,25 @@ type Op string
 
 // The kinds of action. None waits for its effect.
 const (
-	// Start spawns Process.
+	// Start starts Process.
 	Start Op = "start"
-	// Terminate sends SIGTERM to the tree of Process, and Kill sends SIGKILL.
+	// Terminate asks Process to end, and Kill ends it.
 	Terminate Op = "terminate"
 	Kill      Op = "kill"
 	// Release acknowledges the exit of Process.
 	Release Op = "release"
 	// Probe runs the health check of Process.
 	Probe Op = "probe"
-	// Write stores Record.
-	Write Op = "record"
-	// Repeat gives the new Record the event of the run that it repeats.
-	Repeat Op = "retry"
-	// Chain fires the jobs that follow Record, which has ended for good.
+	// Write stores Record, which is new or in a new phase. Nothing else of the plan holds unless that succeeds.
+	Write Op = "write"
+	// WriteRunning stores Record, whose process has started. Recovery does not depend on it.
+	WriteRunning Op = "write running"
+	// WriteRetried stores Record, which had finished before and is now repeated.
+	WriteRetried Op = "write retried"
+	// PlaceEvent gives the new Record its event file.
+	PlaceEvent Op = "place event"
+	// Chain fires the jobs that follow Record, which has ended and is not repeated.
 	Chain Op = "chain"
-	// Prune deletes the Count finished records that ended longest ago.
-	Prune Op = "prune"
 	// Notify raises Alert.
 	Notify Op = "notify"
 )
@@ -87,13 +93,12 @@ type Action struct {
 	Reason  status.Reason
 	Process *Process
 	Record  *status.Record
-	Count   int
 	Alert   schema.Alert
 	Text    string
 }
 
-// Verdict is the status that a plan leaves a harness in.
-type Verdict struct {
+// Status is the state that a plan leaves a harness in, and why.
+type Status struct {
 	State   status.State
 	Ready   bool
 	Reason  status.Reason
@@ -107,145 +112,115 @@ type Verdict struct {
 type Result struct {
 	Actions []Action
 	// After is what will be observed once the actions are taken.
-	After   Observed
-	Verdict Verdict
-	// Wake is when to plan again, on the Awake clock; zero if only an event can change anything.
-	Wake time.Duration
+	After  Observed
+	Status Status
+	// RequeueAt is when to plan again, on the Awake clock; zero if only an event can change anything.
+	RequeueAt time.Duration
 	// WantsSlot is when the run was queued that only World.Slots holds back.
 	WantsSlot time.Time
 }
 
-// pass is one act of planning. It changes its own copy of what is observed.
-type pass struct {
-	Desired
-	World
-	Observed
-
+// planner makes one plan. It changes its own copy of what is observed.
+type planner struct {
+	desired Desired
+	// def is desired.Def.
+	def    *schema.Harness
+	world  World
+	state  Observed
 	result Result
 }
 
-func begin(d Desired, o Observed, w World) *pass {
+func newPlanner(d Desired, o Observed, w World) *planner {
 	o.Processes = slices.Clone(o.Processes)
-	return &pass{Desired: d, World: w, Observed: o}
+	return &planner{desired: d, def: d.Def, world: w, state: o}
 }
 
-func (p *pass) end() Result {
-	p.result.After = p.Observed
+func (p *planner) end() Result {
+	p.result.After = p.state
 	return p.result
 }
 
 // Plan decides what to do about one harness. It changes none of its arguments,
 // and planning again from its After, at the same time, gives no actions.
 func Plan(d Desired, o Observed, w World) Result {
-	p := begin(d, o, w)
-	p.noteEdit()
+	p := newPlanner(d, o, w)
+	p.applyEdit()
 	p.account()
+	p.recordStarts()
 	p.reap()
 	if p.isJob() {
 		p.planJob()
 	} else {
-		p.Schedule = ""
-		p.cancelQueue(status.ReasonRemoved)
+		p.retireJob()
 		p.planResident()
 	}
-	p.watchRuns()
-	p.escalate()
-	p.prune()
+	p.enforceLimits()
+	p.killOverdue()
 	return p.end()
 }
 
-func (p *pass) isJob() bool { return p.Def != nil && p.Def.IsJob() }
+func (p *planner) isJob() bool { return p.def != nil && p.def.IsJob() }
 
-func (p *pass) do(a Action) { p.result.Actions = append(p.result.Actions, a) }
+func (p *planner) do(a Action) { p.result.Actions = append(p.result.Actions, a) }
 
-// on returns an action on a process as it is now.
-func on(op Op, proc Process, why status.Reason) Action {
-	return Action{Op: op, Process: &proc, Reason: why}
+// doTo adds an action on a process as it is now.
+func (p *planner) doTo(proc Process, op Op, why status.Reason) {
+	p.do(Action{Op: op, Process: &proc, Reason: why})
 }
 
-func (p *pass) alert(alert schema.Alert, r *status.Record, text string) {
+// alert raises an alert about the harness, or about one of its runs unless r is nil.
+func (p *planner) alert(alert schema.Alert, r *status.Record, text string) {
 	p.do(Action{Op: Notify, Alert: alert, Record: r, Text: text})
 }
 
-// reached reports whether the Awake clock is at t, and if not asks to be woken then.
-func (p *pass) reached(t time.Duration) bool {
-	if p.Awake >= t {
-		return true
+// waitUntil asks for another plan at t, on the Awake clock. It returns false if t has come.
+func (p *planner) waitUntil(t time.Duration) (waiting bool) {
+	if p.world.Awake >= t {
+		return false
 	}
-	if p.result.Wake == 0 || t < p.result.Wake {
-		p.result.Wake = t
+	if p.result.RequeueAt == 0 || t < p.result.RequeueAt {
+		p.result.RequeueAt = t
 	}
-	return false
+	return true
 }
 
-// passed is reached for the wall clock. The zero time has always passed.
-func (p *pass) passed(t time.Time) bool {
-	return !t.After(p.Wall) || p.reached(p.Awake+min(t.Sub(p.Wall), 24*time.Hour))
+// waitUntilWall is waitUntil for the wall clock. The zero time has always come.
+func (p *planner) waitUntilWall(t time.Time) (waiting bool) {
+	return t.After(p.world.Wall) && p.waitUntil(p.world.Awake+min(t.Sub(p.world.Wall), 24*time.Hour))
 }
 
-func (p *pass) wallAt(awake time.Duration) time.Time { return p.Wall.Add(awake - p.Awake) }
+func (p *planner) wallAt(awake time.Duration) time.Time {
+	return p.world.Wall.Add(awake - p.world.Awake)
+}
 
-// noteEdit counts a new generation, and lets an edit retry at once.
-func (p *pass) noteEdit() {
-	if p.Digest == p.SeenDigest {
+// applyEdit counts a new generation, and lets whatever had failed be tried again at once.
+func (p *planner) applyEdit() {
+	s := &p.state
+	if p.desired.Digest == s.SeenDigest {
 		return
 	}
-	if p.Def != nil {
-		p.Generation++
+	if p.def != nil {
+		s.Generation++
 	}
-	// What has completed stays so, unless it would now run differently or for ever.
-	if p.Def == nil || (!p.Def.IsOneShot() && (p.Settled == status.Failed || p.ExecDigest != p.SeenExec || p.Def.Restart == schema.RestartAlways)) {
-		p.Settled = ""
+	if p.def == nil || p.editRevives() {
+		s.Terminal = ""
 	}
-	if p.Def == nil || !p.Def.IsOneShot() || p.Def.IsJob() {
-		p.Requested = false
+	if p.def == nil || !p.def.IsOneShot() || p.def.IsJob() {
+		s.Requested = false
 	}
-	p.SeenDigest, p.SeenExec = p.Digest, p.ExecDigest
-	p.Backoff, p.Unpriced = Backoff{}, nil
+	s.SeenDigest = p.desired.Digest
+	s.SeenExec = p.desired.ExecDigest
+	s.Backoff = Backoff{}
+	s.StartHold.RetryAt = 0
+	s.Unpriced = nil
+	s.Skipped = nil
 }
 
-// terminate begins to stop a process, unless that has begun.
-func (p *pass) terminate(proc *Process, why status.Reason) {
-	if proc.Stop != nil || proc.Exit != nil {
-		return
+// editRevives reports whether an edit starts a resident that had ended. One that
+// has completed stays so, unless it would now run differently or for ever.
+func (p *planner) editRevives() bool {
+	if p.def.IsOneShot() {
+		return false
 	}
-	grace := proc.Terms.StopGrace
-	if proc.Run == nil && p.Def != nil {
-		grace = p.Def.StopGrace
-	}
-	proc.Stop = &Stop{Reason: why, At: p.Awake, Deadline: p.Awake + grace}
-	p.do(on(Terminate, *proc, why))
-}
-
-// escalate kills what has outlived its grace.
-func (p *pass) escalate() {
-	for i := range p.Processes {
-		proc := &p.Processes[i]
-		if proc.Stop != nil && !proc.Killed && p.reached(proc.Stop.Deadline) {
-			proc.Killed = true
-			p.do(on(Kill, *proc, status.ReasonGraceOver))
-		}
-	}
-}
-
-// reap takes each process that has ended off the books.
-func (p *pass) reap() {
-	all := p.Processes
-	p.Processes = slices.DeleteFunc(slices.Clone(all), func(proc Process) bool { return proc.Exit != nil })
-	for _, proc := range all {
-		if proc.Exit == nil {
-			continue
-		}
-		p.LastUsage, p.LastModel = proc.Meter.Usage, proc.Meter.Model.or(p.LastModel)
-		switch {
-		case proc.Exit.NeverSpawned && proc.Stop == nil:
-			p.requeue(proc.Run)
-		case proc.Run != nil:
-			p.finishRun(proc)
-		default:
-			p.residentExited(proc)
-		}
-		p.noteUnpriced(proc)
-		p.do(on(Release, proc, status.ReasonExited))
-	}
+	return p.state.Terminal == status.Failed || p.desired.ExecDigest != p.state.SeenExec || p.def.Restart == schema.RestartAlways
 }

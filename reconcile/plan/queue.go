@@ -2,114 +2,136 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"time"
 
+	"harness/schema"
 	"harness/status"
 )
 
-// QueueOrder sorts queued records: those that repeat a run come first, in the
-// order of the runs that they repeat, and then the rest by age.
+// QueueOrder sorts queued records: first those that could not start, then other
+// repeats in the order of the runs that they repeat, and then the rest by age.
 func QueueOrder(a, b *status.Record) int {
-	if (a.RetryOf == 0) != (b.RetryOf == 0) {
-		return cmp.Compare(b.RetryOf, a.RetryOf)
+	rank := func(r *status.Record) int {
+		switch {
+		case r.StartFailures > 0:
+			return 0
+		case r.RetryOf != 0:
+			return 1
+		}
+		return 2
 	}
-	return cmp.Or(cmp.Compare(a.RetryOf, b.RetryOf), cmp.Compare(a.RunID, b.RunID))
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.RetryOf, b.RetryOf), cmp.Compare(a.RunID, b.RunID))
 }
 
 // newRecord gives a firing its run id.
-func (p *pass) newRecord(r status.Record) status.Record {
-	p.LastRunID++
-	r.Harness, r.RunID, r.QueuedAt = p.Name, p.LastRunID, p.Wall
+func (p *planner) newRecord(r status.Record) status.Record {
+	p.state.LastRunID++
+	r.Harness = p.desired.Name
+	r.RunID = p.state.LastRunID
+	r.QueuedAt = p.world.Wall
 	return r
 }
 
 // write stores a record, which must not be modified afterwards.
-func (p *pass) write(r *status.Record) {
-	if r.Outcome != status.RunQueued {
-		p.LastRun = r
+func (p *planner) write(r *status.Record) {
+	// Another try at starting does not hide the run that failed, until it has started.
+	if r.Finished() || (r.InFlight() && r.StartFailures == 0) {
+		p.state.LastRun = r
 	}
 	p.do(Action{Op: Write, Record: r, Reason: r.Reason})
 }
 
-// close gives a record its final outcome.
-func (p *pass) close(r status.Record, outcome status.Outcome, why status.Reason) *status.Record {
-	r.Outcome, r.Reason = outcome, why
-	if r.EndedAt.IsZero() {
-		r.EndedAt = p.Wall
+// replaceLastRun keeps LastRun up to date with a new version of a record.
+func (p *planner) replaceLastRun(r *status.Record) {
+	if last := p.state.LastRun; last != nil && last.Ref() == r.Ref() {
+		p.state.LastRun = r
 	}
-	p.Finished++
+}
+
+// finish gives a record its outcome and its last phase.
+func (p *planner) finish(r status.Record, outcome status.Outcome, why status.Reason) *status.Record {
+	r.Phase = status.PhaseFinished
+	r.Outcome = outcome
+	r.Reason = why
+	if r.EndedAt.IsZero() {
+		r.EndedAt = p.world.Wall
+	}
+	p.state.Finished++
 	p.write(&r)
 	return &r
+}
+
+// enqueueNew queues a firing that has no record yet.
+func (p *planner) enqueueNew(firing status.Record) *status.Record {
+	r := p.enqueue(p.newRecord(firing))
+	if r.EventID != "" {
+		p.do(Action{Op: PlaceEvent, Record: r})
+	}
+	return r
 }
 
 // The queue may be long, so its common changes, to append and to take the head,
 // share its array. Neither alters what an earlier Observed holds.
 
-func (p *pass) enqueue(r status.Record) *status.Record {
-	r.Outcome = status.RunQueued
-	if i, _ := slices.BinarySearchFunc(p.Queue, &r, QueueOrder); i < len(p.Queue) {
-		p.Queue = slices.Insert(slices.Clip(p.Queue), i, &r)
+func (p *planner) enqueue(r status.Record) *status.Record {
+	r.Phase = status.PhaseQueued
+	queue := p.state.Queue
+	if i, _ := slices.BinarySearchFunc(queue, &r, QueueOrder); i < len(queue) {
+		p.state.Queue = slices.Insert(slices.Clip(queue), i, &r)
 	} else {
-		p.Queue = append(p.Queue, &r)
+		p.state.Queue = append(p.state.Queue, &r)
 	}
 	p.write(&r)
 	return &r
 }
 
-func (p *pass) dequeue(i int) status.Record {
-	r := *p.Queue[i]
+func (p *planner) dequeue(i int) status.Record {
+	queue := p.state.Queue
 	switch {
-	case len(p.Queue) == 1:
-		p.Queue = nil
+	case len(queue) == 1:
+		p.state.Queue = nil
 	case i == 0:
-		p.Queue = p.Queue[1:]
+		p.state.Queue = queue[1:]
 	default:
-		p.Queue = slices.Concat(p.Queue[:i], p.Queue[i+1:])
+		p.state.Queue = slices.Concat(queue[:i], queue[i+1:])
 	}
-	return r
+	return *queue[i]
 }
 
-func (p *pass) cancelQueue(why status.Reason) {
-	for len(p.Queue) > 0 {
-		p.close(p.dequeue(0), status.RunCancelled, why)
+// cancelQueue returns how many of the cancelled runs leave an unhandled event.
+func (p *planner) cancelQueue(why status.Reason) (unhandled int) {
+	for len(p.state.Queue) > 0 {
+		if p.finish(p.dequeue(0), status.RunCancelled, why).Unhandled() {
+			unhandled++
+		}
+	}
+	return unhandled
+}
+
+// retireJob ends the schedule and the queue of a harness that is no longer a job.
+func (p *planner) retireJob() {
+	p.state.Schedule = ""
+	p.state.StartHold = StartHold{}
+	if n := p.cancelQueue(status.ReasonRemoved); n > 0 {
+		p.alert(schema.AlertSkipped, nil, fmt.Sprintf("was removed before it ran %d of its events; "+
+			"`harness retry NEW --from %s` gives them to another job", n, p.desired.Name))
 	}
 }
 
-// repeat queues a finished run again, ahead of the rest, with the same event.
-func (p *pass) repeat(old *status.Record, attempt int, why status.Reason) *status.Record {
+// repeatOf returns a firing with the event of a finished run.
+func (p *planner) repeatOf(old *status.Record, why status.Reason) status.Record {
 	r := status.Record{
 		Trigger: old.Trigger, Source: old.Source, EventID: old.EventID, Window: old.Window, Group: old.Group,
-		Iteration: old.Iteration, Chain: old.Chain, RetryOf: old.RunID, Attempt: attempt, Reason: why,
+		Follows: old.Follows, Iteration: old.Iteration, Chain: old.Chain, RetryOf: old.RunID, Reason: why,
 	}
-	// A tree that the failed run made itself is not clean, but an inherited one is its input.
-	if old.Worktree != p.Dir.Worktree(p.Name, old.RunID) {
+	if old.Harness != p.desired.Name {
+		r.RetryFrom = old.Harness
+	}
+	// A tree that the failed run made itself is not clean, but a shared one is its input.
+	if old.SharesWorktree {
 		r.Worktree = old.Worktree
+		r.SharesWorktree = true
 	}
-	queued := p.enqueue(p.newRecord(r))
-	p.do(Action{Op: Repeat, Record: queued, Reason: why})
-	return queued
-}
-
-// requeue gives a run that never began its place in the queue back; run may be nil.
-func (p *pass) requeue(run *status.Record) {
-	if run == nil {
-		return
-	}
-	r := *run
-	if r.StartedAt = (time.Time{}); r.Worktree == p.Dir.Worktree(p.Name, r.RunID) {
-		r.Worktree = ""
-	}
-	if p.LastRun != nil && p.LastRun.RunID == r.RunID {
-		p.LastRun = nil
-	}
-	p.Today.Runs = max(p.Today.Runs-1, 0)
-	p.enqueue(r)
-}
-
-func (p *pass) prune() {
-	if p.isJob() && p.Finished > p.Def.KeepRuns {
-		p.do(Action{Op: Prune, Count: p.Finished - p.Def.KeepRuns})
-		p.Finished = p.Def.KeepRuns
-	}
+	return r
 }

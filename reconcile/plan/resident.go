@@ -9,87 +9,92 @@ import (
 	"harness/status"
 )
 
-// quietSpell is how long a transcript must be quiet before hours may end a conversation.
-const quietSpell = 2 * time.Minute
+// quietPeriod is how long a transcript must be quiet before hours may end a conversation.
+const quietPeriod = 2 * time.Minute
 
 // planResident plans a harness that has no records: a resident, a one-shot that
 // is no job, and what remains of one that is no longer declared.
-func (p *pass) planResident() {
+func (p *planner) planResident() {
 	var proc *Process
-	if len(p.Processes) > 0 {
-		proc = &p.Processes[0]
+	if len(p.state.Processes) > 0 {
+		proc = &p.state.Processes[0]
 	}
 	if proc != nil && proc.Run != nil {
-		p.result.Verdict = Verdict{State: status.Running, Reason: status.ReasonRemoved, Message: "finishing a run of a job that is no longer declared"}
+		const message = "finishing a run of a job that is no longer declared"
+		p.result.Status = Status{State: status.Running, Reason: status.ReasonRemoved, Message: message}
 		return
 	}
-	stay := p.keepDown(proc != nil)
+	stopped := p.whyStopped(proc != nil)
 	switch {
 	case proc != nil:
-		p.planRunning(proc, stay)
-	case stay != nil:
-		p.ClosedAt = time.Time{}
-		p.result.Verdict = *stay
+		p.planRunning(proc, stopped)
+	case stopped != nil:
+		p.state.ClosedAt = time.Time{}
+		p.result.Status = *stopped
 	default:
 		p.planStart()
 	}
 }
 
-// keepDown says why the resident should not be running, or nil if it should.
-func (p *pass) keepDown(running bool) *Verdict {
+// whyStopped says why the resident should not be running, or nil if it should.
+func (p *planner) whyStopped(running bool) *Status {
 	switch {
-	case p.Def == nil:
-		return &Verdict{State: status.Stopped, Reason: status.ReasonRemoved, Message: "no longer declared"}
-	case p.Draining:
-		return &Verdict{State: status.Stopped, Reason: status.ReasonShutdown, Message: "the daemon is stopping"}
-	case !p.Def.IsOneShot() && !p.Wanted:
+	case p.def == nil:
+		return &Status{State: status.Stopped, Reason: status.ReasonRemoved, Message: "no longer declared"}
+	case p.world.Draining:
+		return &Status{State: status.Stopped, Reason: status.ReasonShutdown, Message: "the daemon is stopping"}
+	case !p.def.IsOneShot() && !p.desired.Wanted:
 		// A later start is a fresh one.
-		p.Backoff, p.Settled, p.Next = Backoff{}, "", ""
-		if p.Why == status.ReasonStopped {
-			return &Verdict{State: status.Stopped, Reason: p.Why, Message: "stopped by `harness stop`"}
+		p.state.Backoff = Backoff{}
+		p.state.Terminal = ""
+		p.state.RestartReason = ""
+		if p.desired.Why == status.ReasonStopped {
+			return &Status{State: status.Stopped, Reason: p.desired.Why, Message: "stopped by `harness stop`"}
 		}
-		return &Verdict{State: status.Stopped, Reason: p.Why, Message: "not enabled"}
-	case p.Settled != "":
-		return p.settledVerdict()
-	case p.Def.IsOneShot() && !p.Requested:
-		return &Verdict{State: status.Stopped, Reason: status.ReasonDisabled, Message: "runs on `harness start`"}
+		return &Status{State: status.Stopped, Reason: p.desired.Why, Message: "not enabled"}
+	case p.state.Terminal != "":
+		return p.terminalStatus()
+	case p.def.IsOneShot() && !p.state.Requested:
+		return &Status{State: status.Stopped, Reason: status.ReasonDisabled, Message: "runs on `harness start`"}
 	}
-	if v := p.offHours(running); v != nil {
-		return v
+	if now := p.offHours(running); now != nil {
+		return now
 	}
-	if v := p.overBudget(); v != nil {
-		v.State = status.Stopped
-		return v
+	if now := p.budgetHold(); now != nil {
+		now.State = status.Stopped
+		return now
 	}
 	return nil
 }
 
-func (p *pass) settledVerdict() *Verdict {
-	v := &Verdict{State: p.Settled, Ready: p.Settled == status.Completed, Reason: status.ReasonExited, Message: describeExit(p.LastExit)}
-	if p.Settled == status.Failed && p.Def.Restart != schema.RestartNo && p.Backoff.Attempts == p.Def.MaxRestarts {
-		v.Reason, v.Message = status.ReasonMaxRestarts, fmt.Sprintf("%s; gave up after %d restarts", v.Message, p.Backoff.Attempts)
-	} else if e := p.LastExit; e != nil && e.Code == nil && e.Signal == "" {
-		v.Reason = status.ReasonSpawnFailed
+func (p *planner) terminalStatus() *Status {
+	s := &p.state
+	now := &Status{State: s.Terminal, Ready: s.Terminal == status.Completed, Reason: status.ReasonExited, Message: describeExit(s.LastExit)}
+	if s.Terminal == status.Failed && p.def.Restart != schema.RestartNo && s.Backoff.Attempts == p.def.MaxRestarts {
+		now.Reason = status.ReasonMaxRestarts
+		now.Message += fmt.Sprintf("; gave up after %d restarts", s.Backoff.Attempts)
+	} else if e := s.LastExit; e != nil && e.Code == nil && e.Signal == "" {
+		now.Reason = status.ReasonSpawnFailed
 	}
-	return v
+	return now
 }
 
 // offHours holds a resident outside its hours, but lets a running agent reach a pause first.
-func (p *pass) offHours(running bool) *Verdict {
+func (p *planner) offHours(running bool) *Status {
 	closed := p.closed()
-	if closed == nil || !p.passed(p.AnyHourUntil) {
-		p.ClosedAt = time.Time{}
+	if closed == nil || p.waitUntilWall(p.desired.AnyHourUntil) {
+		p.state.ClosedAt = time.Time{}
 		return nil
 	}
-	if running && p.Def.HoursShutdown == schema.ShutdownGraceful && p.Def.Observed() != "" {
-		if p.ClosedAt.IsZero() {
-			p.ClosedAt = p.Wall
+	if running && p.def.HoursShutdown == schema.ShutdownGraceful && p.def.Observed() != "" {
+		if p.state.ClosedAt.IsZero() {
+			p.state.ClosedAt = p.world.Wall
 		}
-		active := p.Processes[0].Meter.LastActivity
+		active := p.state.Processes[0].Meter.LastActivity
 		if active == 0 {
-			active = p.Processes[0].Began
+			active = p.state.Processes[0].Began
 		}
-		if !p.reached(active+quietSpell) && !p.passed(p.ClosedAt.Add(p.Def.HoursShutdownTimeout)) {
+		if p.waitUntil(active+quietPeriod) && p.waitUntilWall(p.state.ClosedAt.Add(p.def.HoursShutdownTimeout)) {
 			return nil
 		}
 	}
@@ -97,137 +102,155 @@ func (p *pass) offHours(running bool) *Verdict {
 }
 
 // closed says until when operating hours are closed, or nil if they are open.
-func (p *pass) closed() *Verdict {
-	if p.Def.Hours == nil {
+func (p *planner) closed() *Status {
+	if p.def.Hours == nil {
 		return nil
 	}
-	open, until := p.Def.Hours.Open(p.Wall)
-	p.passed(until)
+	open, until := p.def.Hours.Open(p.world.Wall)
+	p.waitUntilWall(until)
 	if open {
 		return nil
 	}
-	return &Verdict{State: status.OffHours, Reason: status.ReasonOffHours, Message: "outside operating_hours", Until: until}
+	return &Status{State: status.OffHours, Reason: status.ReasonOffHours, Message: "outside operating_hours", Until: until}
 }
 
-func (p *pass) planRunning(proc *Process, stay *Verdict) {
+func (p *planner) planRunning(proc *Process, stopped *Status) {
 	switch {
-	case stay != nil:
-		if stay.Reason == status.ReasonBudget && proc.Stop == nil {
-			p.alert(schema.AlertBudget, nil, "is stopped: "+stay.Message)
+	case stopped != nil:
+		if stopped.Reason == status.ReasonBudget && proc.Stop == nil {
+			p.alert(schema.AlertBudget, nil, "is stopped: "+stopped.Message)
 		}
-		p.terminate(proc, stay.Reason)
+		p.terminate(proc, stopped.Reason)
 	case p.unmeasured(proc):
 		p.terminate(proc, status.ReasonCostUnknown)
-	case proc.Terms.ExecDigest == p.ExecDigest:
-		proc.Terms.Generation = p.Generation
-	case p.Def.OnChange == schema.ChangeRestart && !p.Def.IsOneShot():
+	case proc.Spec.ExecDigest == p.desired.ExecDigest:
+		proc.Spec.Generation = p.state.Generation
+	case p.def.OnChange == schema.ChangeRestart && !p.def.IsOneShot():
 		p.terminate(proc, status.ReasonChanged)
 	}
 	if proc.Stop == nil {
 		p.checkHealth(proc)
 	}
-	if proc.Stop == nil && proc.PID != 0 && (p.Backoff != Backoff{} || p.Failures > 0) && p.reached(proc.Began+steadyAfter) {
-		if p.Backoff.flapping() {
+	hasFailed := p.state.Backoff != Backoff{} || p.state.Failures > 0
+	if proc.Stop == nil && proc.Started != nil && hasFailed && !p.waitUntil(proc.Began+steadyAfter) {
+		if p.state.Backoff.flapping() {
 			p.alert(schema.AlertRecovered, nil, "has stayed up for a minute")
 		}
-		p.Backoff, p.Failures = Backoff{}, 0
+		p.state.Backoff = Backoff{}
+		p.state.Failures = 0
 	}
-	p.result.Verdict = p.runningVerdict(proc)
+	p.result.Status = p.runningStatus(proc)
 }
 
-func (p *pass) runningVerdict(proc *Process) Verdict {
+func (p *planner) runningStatus(proc *Process) Status {
 	switch {
 	case proc.Stop != nil && proc.Stop.Reason == status.ReasonUnhealthy:
-		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: describeUnhealthy(proc.Health)}
+		return Status{State: status.Stopping, Reason: proc.Stop.Reason, Message: describeUnhealthy(proc.Health)}
 	case proc.Stop != nil:
-		return Verdict{State: status.Stopping, Reason: proc.Stop.Reason, Message: proc.Stop.Reason.Words()}
-	case p.Backoff.flapping() && !p.reached(proc.Began+quickExit):
-		return Verdict{State: status.Flapping, Reason: status.ReasonFlapping, Message: describeExit(p.LastExit) + "; trying again now"}
-	case proc.PID == 0:
-		return Verdict{State: status.Starting, Reason: status.ReasonStarting}
-	case p.Def.Health != nil && !proc.Health.Passed:
-		return Verdict{State: status.Starting, Reason: status.ReasonStarting, Message: joined("waiting for its health check", proc.Health.Error)}
-	case p.Def.Health != nil && proc.Health.Failures > 0:
-		return Verdict{State: status.Running, Reason: status.ReasonUnhealthy, Message: joined("its health check is failing", proc.Health.Error)}
+		return Status{State: status.Stopping, Reason: proc.Stop.Reason, Message: proc.Stop.Reason.Words()}
+	case p.state.Backoff.flapping() && p.waitUntil(proc.Began+quickExit):
+		return Status{State: status.Flapping, Reason: status.ReasonFlapping, Message: describeExit(p.state.LastExit) + "; trying again now"}
+	case proc.Started == nil:
+		return Status{State: status.Starting, Reason: status.ReasonStarting}
+	case p.def.Health != nil && !proc.Health.Passed:
+		return Status{State: status.Starting, Reason: status.ReasonStarting, Message: joined("waiting for its health check", proc.Health.Error)}
+	case p.def.Health != nil && proc.Health.Failures > 0:
+		return Status{State: status.Running, Reason: status.ReasonUnhealthy, Message: joined("its health check is failing", proc.Health.Error)}
 	}
-	return Verdict{State: status.Running, Ready: true, Reason: status.ReasonRunning}
+	return Status{State: status.Running, Ready: true, Reason: status.ReasonRunning}
 }
 
-func (p *pass) planStart() {
+func (p *planner) planStart() {
 	switch {
-	case !p.reached(p.Backoff.RetryAt):
-		v := Verdict{State: status.Starting, Reason: status.ReasonExited, Message: describeExit(p.LastExit), Until: p.wallAt(p.Backoff.RetryAt)}
-		if p.Backoff.flapping() {
-			v.State, v.Reason = status.Flapping, status.ReasonFlapping
+	case p.waitUntil(p.state.Backoff.RetryAt):
+		now := Status{
+			State: status.Starting, Reason: status.ReasonExited,
+			Message: describeExit(p.state.LastExit), Until: p.wallAt(p.state.Backoff.RetryAt),
 		}
-		p.result.Verdict = v
-	case len(p.Blocked) > 0:
-		p.result.Verdict = Verdict{State: status.Starting, Reason: status.ReasonDependency, Message: "waiting for " + strings.Join(p.Blocked, ", ")}
+		if p.state.Backoff.flapping() {
+			now.State, now.Reason = status.Flapping, status.ReasonFlapping
+		}
+		p.result.Status = now
+	case len(p.world.Blocked) > 0:
+		message := "waiting for " + strings.Join(p.world.Blocked, ", ")
+		p.result.Status = Status{State: status.Starting, Reason: status.ReasonDependency, Message: message}
 	default:
-		why := p.Why
-		if p.Next != "" {
-			why, p.Next = p.Next, ""
-			p.Restarts++
+		why := p.desired.Why
+		if p.state.RestartReason != "" {
+			why = p.state.RestartReason
+			p.state.RestartReason = ""
+			p.state.Restarts++
 		}
 		p.spawn(nil, why)
-		p.result.Verdict = p.runningVerdict(&p.Processes[0])
+		p.result.Status = p.runningStatus(&p.state.Processes[0])
 	}
 }
 
 // residentExited decides what follows the exit of a process that has no record.
-func (p *pass) residentExited(proc Process) {
-	p.LastExit = &proc.Exit.Exit
+func (p *planner) residentExited(proc Process) {
+	if proc.Exit.Reason == status.ReasonLost || (proc.Exit.NotStarted == Withdrawn && proc.Stop == nil) {
+		return // the daemon's fault counts as no failure of the harness
+	}
+	p.state.LastExit = &proc.Exit.Exit
 	unhealthy := proc.Stop != nil && proc.Stop.Reason == status.ReasonUnhealthy
 	if unhealthy {
 		exit := proc.Exit.Exit
 		exit.Error = describeUnhealthy(proc.Health)
-		p.LastExit = &exit
+		p.state.LastExit = &exit
 	}
-	if p.Def == nil || p.Def.IsJob() {
+	if p.def == nil || p.def.IsJob() {
 		return
 	}
 	if proc.Stop != nil && !unhealthy {
 		switch proc.Stop.Reason {
 		case status.ReasonChanged, status.ReasonRestarted:
-			p.Next = proc.Stop.Reason
+			p.state.RestartReason = proc.Stop.Reason
 		case status.ReasonBudget, status.ReasonCostUnknown, status.ReasonShutdown:
 			// Running a one-shot again would repeat its work unasked.
-			if p.Def.IsOneShot() {
-				p.settle(status.Failed)
+			if p.def.IsOneShot() {
+				p.makeTerminal(status.Failed)
 			}
 		default:
 		}
 		return
 	}
 	failed := unhealthy || !proc.Exit.succeeded()
-	if p.Failures++; !failed {
-		p.Failures = 0
+	if failed {
+		p.state.Failures++
+	} else {
+		p.state.Failures = 0
 	}
-	wasFlapping := p.Backoff.flapping()
-	p.Backoff = p.Backoff.after(proc, p.Def.RestartDelay)
-	again := p.Def.Restart == schema.RestartAlways || (failed && p.Def.Restart == schema.RestartOnFailure)
+	wasFlapping := p.state.Backoff.flapping()
+	p.state.Backoff = p.state.Backoff.after(proc, p.def.RestartDelay)
+	again := p.def.Restart == schema.RestartAlways || (failed && p.def.Restart == schema.RestartOnFailure)
 	switch {
-	case again && p.mayRestart(p.Backoff.Attempts):
-		p.Backoff.Attempts++
-		if p.Next = status.ReasonExited; unhealthy {
-			p.Next = status.ReasonUnhealthy
+	case again && p.mayRestart(p.state.Backoff.Attempts):
+		p.state.Backoff.Attempts++
+		p.state.RestartReason = status.ReasonExited
+		if unhealthy {
+			p.state.RestartReason = status.ReasonUnhealthy
 		}
-		if p.Backoff.flapping() && !wasFlapping {
+		if p.state.Backoff.flapping() && !wasFlapping {
 			p.alert(schema.AlertFlapping, nil, "keeps exiting within seconds of its start")
 		}
 	case again || failed:
-		p.settle(status.Failed)
+		p.makeTerminal(status.Failed)
 		p.alert(schema.AlertFailed, nil, "has failed and will not be restarted")
 	default:
-		p.settle(status.Completed)
+		p.makeTerminal(status.Completed)
 	}
 }
 
-func (p *pass) mayRestart(soFar int) bool {
-	return p.Def.MaxRestarts == schema.Unlimited || soFar < p.Def.MaxRestarts
+func (p *planner) mayRestart(soFar int) bool {
+	return p.def.MaxRestarts == schema.Unlimited || soFar < p.def.MaxRestarts
 }
 
-func (p *pass) settle(as status.State) { p.Settled, p.Requested, p.Next = as, false, "" }
+// makeTerminal says that no restart follows.
+func (p *planner) makeTerminal(state status.State) {
+	p.state.Terminal = state
+	p.state.Requested = false
+	p.state.RestartReason = ""
+}
 
 func describeExit(e *status.Exit) string {
 	switch {

@@ -26,7 +26,7 @@ func TestRestartPolicy(t *testing.T) {
 	} {
 		s := newSim(t, monday, "enabled = true\nrestart = '"+c.policy+"'")
 		s.exit(c.code)
-		if got := s.last.Verdict.State; got != c.want {
+		if got := s.last.Status.State; got != c.want {
 			t.Errorf("%s after exit %d: %s, want %s", c.policy, c.code, got, c.want)
 		}
 	}
@@ -38,7 +38,7 @@ func TestReportBackoffIsCappedAndResetsAfterAHealthySpell(t *testing.T) {
 		s.exit(1)
 		if delay := time.Duration(seconds) * time.Second; delay > 0 {
 			s.wantState(status.Flapping, status.ReasonFlapping)
-			if got := s.last.Verdict.Until.Sub(s.w.Wall); got != delay {
+			if got := s.last.Status.Until.Sub(s.w.Wall); got != delay {
 				t.Fatalf("the next attempt is in %v, want %v", got, delay)
 			}
 			s.pass(delay)
@@ -90,8 +90,8 @@ func TestOnChange(t *testing.T) {
 	s.wantCount(Terminate, 0)
 	s.edit("enabled = true\nargv = ['other']\non_change = 'hold'")
 	s.wantCount(Terminate, 0)
-	if proc := s.o.Processes[0]; proc.Terms.Generation != 2 || s.o.Generation != 3 {
-		t.Fatalf("it runs generation %d of %d, want 2 of 3", proc.Terms.Generation, s.o.Generation)
+	if proc := s.o.Processes[0]; proc.Spec.Generation != 2 || s.o.Generation != 3 {
+		t.Fatalf("it runs generation %d of %d, want 2 of 3", proc.Spec.Generation, s.o.Generation)
 	}
 	s.edit("enabled = true\nargv = ['other']")
 	s.wantState(status.Stopping, status.ReasonChanged)
@@ -121,8 +121,8 @@ func TestAOneShotThatIsNoJobRunsOncePerStart(t *testing.T) {
 	s.wantState(status.Completed, status.ReasonExited)
 	s.order(Begin())
 	s.reboot(time.Hour)
-	if s.wantCount(Start, 2); s.last.Verdict.State != status.Failed {
-		t.Fatalf("lost with its keeper, it reads %s", s.last.Verdict.State)
+	if s.wantCount(Start, 2); s.last.Status.State != status.Failed {
+		t.Fatalf("lost with its keeper, it reads %s", s.last.Status.State)
 	}
 }
 
@@ -141,7 +141,7 @@ func TestOperatingHours(t *testing.T) {
 		s := newSim(t, monday, hours+"harness = 'codex'")
 		s.pass(time.Hour - time.Second)
 		s.use(1, nil)
-		s.pass(quietSpell - time.Second)
+		s.pass(quietPeriod - time.Second)
 		s.wantCount(Terminate, 0)
 		s.pass(time.Second)
 		s.wantCount(Terminate, 1)

@@ -11,39 +11,40 @@ import (
 const (
 	// lateAfter is how late a window may be noticed and still run as scheduled.
 	lateAfter = time.Minute
-	// A mark further ahead than wrongClock came from a clock that has since been put right.
+	// A DecidedUntil further ahead than wrongClock came from a clock that has since been put right.
 	wrongClock = 24 * time.Hour
 )
 
-// decideWindows decides each window between the mark and now, once.
-func (p *pass) decideWindows() {
-	s := p.Def.Schedule
+// decideWindows decides each window between DecidedUntil and now, once.
+func (p *planner) decideWindows() {
+	s := p.def.Schedule
 	if s == nil {
-		p.Schedule = ""
+		p.state.Schedule = ""
 		return
 	}
-	// After the clock is set back, a time of day waits for its mark, so as not to run
+	// After the clock is set back, a time of day waits for DecidedUntil, so as not to run
 	// twice; an interval has no times of day, and goes on from now.
-	ahead := p.Mark.Sub(p.Wall)
-	if ahead > wrongClock || (ahead > 0 && s.Every() > 0) || (ahead < 0 && s.String() != p.Schedule) {
-		p.Mark = p.Wall
+	ahead := p.state.DecidedUntil.Sub(p.world.Wall)
+	if ahead > wrongClock || (ahead > 0 && s.Every() > 0) || (ahead < 0 && s.String() != p.state.Schedule) {
+		p.state.DecidedUntil = p.world.Wall
 	}
-	p.Schedule = s.String()
-	mark := p.Mark.In(p.Wall.Location())
-	due, last := s.Due(mark, p.Wall)
+	p.state.Schedule = s.String()
+	decided := p.state.DecidedUntil.In(p.world.Wall.Location())
+	due, last := s.Due(decided, p.world.Wall)
 	if due == 0 {
 		return
 	}
-	p.Mark = last
-	late, lastLate := s.Due(mark, p.Wall.Add(-lateAfter))
+	p.state.DecidedUntil = last
+	late, lastLate := s.Due(decided, p.world.Wall.Add(-lateAfter))
 	firing := status.Record{Trigger: status.BySchedule, Window: last}
 	switch {
-	case late == 0 || p.Paused:
-	case p.Def.CatchUp:
+	case late == 0 || p.desired.Paused:
+	case p.def.CatchUp:
 		firing.Trigger = status.ByCatchUp
 	default:
 		missed := p.newRecord(status.Record{Trigger: status.BySchedule, Window: lastLate, Coalesced: late})
-		p.alert(schema.AlertMissed, p.close(missed, status.RunMissed, status.ReasonLate), fmt.Sprintf("missed %d of its scheduled times", late))
+		recorded := p.finish(missed, status.RunMissed, status.ReasonLate)
+		p.alert(schema.AlertMissed, recorded, fmt.Sprintf("missed %d of its scheduled times", late))
 		due -= late
 	}
 	if due > 1 {

@@ -30,6 +30,9 @@ type Info struct {
 	Features []Feature `json:"features,omitempty"`
 }
 
+// ID tells this keeper from any other that has used the state directory.
+func (i Info) ID() string { return fmt.Sprint(i.PID, " ", i.StartedAt.UnixNano()) }
+
 // Command is a process to start, as the leader of a new session.
 type Command struct {
 	// Token names it, and is never used for another.

@@ -28,7 +28,7 @@ var account = sync.OnceValue(func() map[string]string {
 // env_file, then env, then PWD and those of the run.
 func Environment(r Request) ([]string, error) {
 	env, err := r.environment()
-	return env, named(r.Harness.Name, err)
+	return env, Named(r.Harness.Name, err)
 }
 
 func (r *Request) environment() ([]string, error) {
@@ -69,8 +69,10 @@ func (r *Request) environment() ([]string, error) {
 		{"HARNESS_EVENT_FILE", r.EventFile},
 		{"HARNESS_PROMPT_FILE", r.promptFile()},
 	} {
-		if vars[own[0]] = own[1]; own[1] == "" {
-			delete(vars, own[0])
+		if name, value := own[0], own[1]; value != "" {
+			vars[name] = value
+		} else {
+			delete(vars, name)
 		}
 	}
 	env := make([]string, 0, len(vars))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"harness/runtime/agent"
+	"harness/runtime/keeper"
 	"harness/schema"
 	"harness/schema/event"
 	"harness/schema/template"
@@ -48,14 +49,9 @@ func (r *Request) dir() string { return cmp.Or(r.Workdir, r.Harness.Workdir) }
 
 // Command is ready to execute. It holds rendered text, so it is never logged or stored.
 type Command struct {
-	// Path is the executable, which Render leaves empty.
-	Path      string
-	Argv, Env []string
-	Dir       string
-	// Stdin is the prompt of a stdin delivery, and nil otherwise.
-	Stdin []byte
-	// Pipes asks for pipes in place of a PTY.
-	Pipes  bool
+	// Render leaves the executable's Path empty.
+	keeper.Command
+
 	Prompt string
 	// Fenced lists the untrusted fields that went into the prompt.
 	Fenced []template.Fenced
@@ -65,14 +61,16 @@ type Command struct {
 // executable. A required value that is absent gives a *template.UnresolvedError.
 func Render(r Request) (*Command, error) {
 	c, err := r.render()
-	return c, named(r.Harness.Name, err)
+	return c, Named(r.Harness.Name, err)
 }
 
-func named(harness string, err error) error {
-	if err == nil {
-		return nil
+// Named puts a harness's name in front of an error, unless the error is nil or begins with it.
+func Named(harness string, err error) error {
+	prefix := fmt.Sprintf("harness %q: ", harness)
+	if err == nil || strings.HasPrefix(err.Error(), prefix) {
+		return err
 	}
-	return fmt.Errorf("harness %q: %w", harness, err)
+	return fmt.Errorf("%s%w", prefix, err)
 }
 
 func (r *Request) render() (c *Command, err error) {
@@ -80,7 +78,7 @@ func (r *Request) render() (c *Command, err error) {
 	if h.Kind == schema.Generic && h.HasPrompt() {
 		return nil, errors.New(`generic runs sh and has no prompt synthesis; use an agent kind or harness = "command"`)
 	}
-	c = &Command{Dir: r.dir()}
+	c = &Command{Command: keeper.Command{Dir: r.dir()}}
 	context := &context{Request: r}
 	if c.Prompt, c.Fenced, err = r.prompt(context); err != nil {
 		return nil, err

@@ -17,7 +17,7 @@ import (
 // writes the prompt file of a file delivery.
 func Prepare(r Request) (*Command, error) {
 	c, err := r.prepare()
-	return c, named(r.Harness.Name, err)
+	return c, Named(r.Harness.Name, err)
 }
 
 func (r *Request) prepare() (*Command, error) {
@@ -25,9 +25,8 @@ func (r *Request) prepare() (*Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Exec would report a missing directory as a missing executable.
-	if _, err := os.Stat(c.Dir + "/."); err != nil {
-		return nil, fmt.Errorf("workdir %s: %w; %s", c.Dir, withoutPath(err), pathFix(c.Dir, "create the directory, or correct workdir"))
+	if err := CheckWorkdir(c.Dir); err != nil {
+		return nil, err
 	}
 	if c.Path, err = LookPath(c.Argv[0], c.Dir, c.Env); err != nil {
 		return nil, err
@@ -38,6 +37,14 @@ func (r *Request) prepare() (*Command, error) {
 		}
 	}
 	return c, nil
+}
+
+// CheckWorkdir says why a process could not start in dir. Exec would blame the executable.
+func CheckWorkdir(dir string) error {
+	if _, err := os.Stat(dir + "/."); err != nil {
+		return fmt.Errorf("workdir %s: %w; %s", dir, withoutPath(err), pathFix(dir, "create the directory, or correct workdir"))
+	}
+	return nil
 }
 
 // writePrompt makes a new file, since the last child may have changed the old one's mode.
@@ -108,7 +115,7 @@ func Explain(harness string, spawnErr error) error {
 	var fix string
 	switch {
 	case errors.Is(spawnErr, syscall.E2BIG):
-		return named(harness, fmt.Errorf(`%w: %w; pass a long prompt through harness = "command" with prompt_delivery = "file" or "stdin"`, schema.ErrPromptDelivery, spawnErr))
+		return Named(harness, fmt.Errorf(`%w: %w; pass a long prompt through harness = "command" with prompt_delivery = "file" or "stdin"`, schema.ErrPromptDelivery, spawnErr))
 	case errors.Is(spawnErr, syscall.ENOEXEC):
 		fix = "a script needs a first line such as #!/bin/sh, and a binary must be built for this machine"
 	case errors.Is(spawnErr, syscall.ENOENT):
@@ -118,9 +125,9 @@ func Explain(harness string, spawnErr error) error {
 	case errors.Is(spawnErr, syscall.ETXTBSY):
 		fix = "the executable is still being written"
 	default:
-		return named(harness, spawnErr)
+		return Named(harness, spawnErr)
 	}
-	return named(harness, fmt.Errorf("%w; %s", spawnErr, fix))
+	return Named(harness, fmt.Errorf("%w; %s", spawnErr, fix))
 }
 
 // withoutPath drops the operation and path from an error whose message gives its own.

@@ -18,29 +18,11 @@ import (
 	"harness/runtime/terminal"
 )
 
-// Spec is a process to start.
-type Spec struct {
-	// Token names it, and is never used for another.
-	Token     string
-	Path      string
-	Argv, Env []string
-	Dir       string
-	// Stdin, unless nil, is its standard input.
-	Stdin []byte
-	// Pipes runs it without a terminal.
-	Pipes  bool
-	Output output.Config
-	// Grace is its time from SIGTERM to SIGKILL when there is no controller to stop it.
-	Grace time.Duration
-	// Note is the caller's, and comes back from Adopt.
-	Note []byte
-}
-
 // Held is a process that an earlier controller started and did not release.
 type Held struct {
-	Token    string
-	Identity keeper.Identity
-	Note     []byte
+	Token      string
+	Identity   keeper.Identity
+	Checkpoint []byte
 }
 
 // Exit is the end of a process whose output is all in its files.
@@ -58,11 +40,12 @@ type blob struct {
 	Output  output.Config `json:"output"`
 	Pipes   bool          `json:"pipes,omitempty"`
 	Stdin   bool          `json:"stdin,omitempty"`
-	Note    []byte        `json:"note,omitempty"`
+	// Checkpoint is the caller's.
+	Checkpoint []byte `json:"note,omitempty"`
 }
 
-func (b blob) with(note []byte) []byte {
-	b.Note = note
+func (b blob) with(checkpoint []byte) []byte {
+	b.Checkpoint = checkpoint
 	data, _ := json.Marshal(b) // bytes, numbers and strings always encode
 	return data
 }
@@ -102,7 +85,7 @@ func Adopt(c *keeper.Client, logs *output.Logs, onExit func(Exit), log logr.Logg
 		if err := json.Unmarshal(kept.Blob, &blobs[i]); err != nil || blobs[i].Version != blobVersion {
 			return nil, nil, fmt.Errorf("process %d was started by a version that this one cannot take over from; stop the daemon and start it again", kept.Identity.PID)
 		}
-		held[i] = Held{Token: kept.Token, Identity: kept.Identity, Note: blobs[i].Note}
+		held[i] = Held{Token: kept.Token, Identity: kept.Identity, Checkpoint: blobs[i].Checkpoint}
 	}
 	if err := c.Resume(); err != nil {
 		return nil, nil, err
@@ -147,24 +130,23 @@ func (m *Manager) forget(token string) {
 }
 
 // Start starts a process, once for each token. Its onExit may come before Start returns.
-func (m *Manager) Start(s Spec) (keeper.Identity, error) {
+// The checkpoint comes back from Adopt.
+func (m *Manager) Start(cmd keeper.Command, logs output.Config, checkpoint []byte) (keeper.Identity, error) {
 	m.starts.RLock()
 	defer m.starts.RUnlock()
 	if m.leaving {
 		return keeper.Identity{}, keeper.ErrGone
 	}
-	p, made := m.enter(s.Token)
+	p, made := m.enter(cmd.Token)
 	if !made {
 		<-p.started
 		return p.identity, p.err
 	}
-	b := blob{Version: blobVersion, Output: s.Output, Pipes: s.Pipes, Stdin: s.Stdin != nil}
-	kept, err := m.keeper.Spawn(keeper.Command{
-		Token: s.Token, Path: s.Path, Dir: s.Dir, Argv: s.Argv, Env: s.Env, Stdin: s.Stdin, Pipes: s.Pipes,
-		Grace: s.Grace, Blob: b.with(s.Note),
-	})
+	b := blob{Version: blobVersion, Output: logs, Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil}
+	cmd.Blob = b.with(checkpoint)
+	kept, err := m.keeper.Spawn(cmd)
 	if err != nil {
-		m.forget(s.Token)
+		m.forget(cmd.Token)
 		p.err = err
 		close(p.started)
 		return keeper.Identity{}, err
@@ -179,7 +161,7 @@ func (m *Manager) follow(p *process, kept keeper.Process, b blob, crashed bool) 
 	if !b.Pipes && len(kept.Output) > 0 {
 		described.Master = kept.Output[0]
 	}
-	b.Note = nil
+	b.Checkpoint = nil
 	p.identity, p.blob, p.hub = kept.Identity, b, terminal.Open(m.logs, described)
 	p.mu.Lock()
 	p.files = kept.Output
@@ -201,10 +183,10 @@ func (m *Manager) Terminate(token string) { m.keeper.Terminate(token) }
 // Kill sends SIGKILL to a whole tree.
 func (m *Manager) Kill(token string) { m.keeper.Kill(token) }
 
-// SetNote replaces the note of a process that has started. It takes effect before any later call.
-func (m *Manager) SetNote(token string, note []byte) {
+// SetCheckpoint replaces the checkpoint of a process that has started. It takes effect before any later call.
+func (m *Manager) SetCheckpoint(token string, checkpoint []byte) {
 	if p := m.find(token); p != nil {
-		m.keeper.SetBlob(token, p.blob.with(note))
+		m.keeper.SetBlob(token, p.blob.with(checkpoint))
 	}
 }
 
@@ -216,12 +198,12 @@ func (m *Manager) Release(token string) {
 	}
 }
 
-// LastOutput returns when a process last wrote, by keeper.Awake, if it has under this controller.
-func (m *Manager) LastOutput(token string) (awake time.Duration, ok bool) {
+// LastOutput returns when a process last wrote, by keeper.Awake, or 0 if it has not under this controller.
+func (m *Manager) LastOutput(token string) time.Duration {
 	if p := m.find(token); p != nil {
-		awake = time.Duration(p.lastOutput.Load())
+		return time.Duration(p.lastOutput.Load())
 	}
-	return awake, awake != 0
+	return 0
 }
 
 // Terminal returns what a viewer attaches to.

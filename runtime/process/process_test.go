@@ -56,7 +56,7 @@ func TestSpawnErrorsKeepTheirCause(t *testing.T) {
 		} {
 			s := c.shell("a", "true")
 			change(&s)
-			if _, err := c.Start(s); !errors.Is(err, want) {
+			if _, err := c.Start(s.Command, s.Output, s.Checkpoint); !errors.Is(err, want) {
 				c.Errorf("got %v, want %v", err, want)
 			}
 		}
@@ -141,12 +141,12 @@ func TestStopOutlivesTheController(t *testing.T) {
 		leader := c.start(c.shell("a", tree)).PID
 		c.pid("session")
 		c.pid("orphan")
-		c.SetNote("a", []byte("stopping"))
+		c.SetCheckpoint("a", []byte("stopping"))
 		c.Terminate("a")
 		c.eventually("the leader to go", func() bool { return syscall.Kill(leader, 0) != nil })
 		c.crash()
 	}, func(c *controller) {
-		if len(c.held) != 1 || string(c.held[0].Note) != "stopping" || !c.client.Info().Crashed {
+		if len(c.held) != 1 || string(c.held[0].Checkpoint) != "stopping" || !c.client.Info().Crashed {
 			c.Errorf("held %+v, info %+v", c.held, c.client.Info())
 		}
 		if c.find("a").ended() || !alive(c.pid("session")) || !alive(c.pid("orphan")) {
@@ -178,7 +178,7 @@ func TestSuspendedProcessActsOnTerminate(t *testing.T) {
 
 func TestHandoverLosesNoOutput(t *testing.T) {
 	hand := func(c *controller) {
-		c.eventually("output", func() bool { _, ok := c.LastOutput("flood"); return ok })
+		c.eventually("output", func() bool { return c.LastOutput("flood") != 0 })
 		c.handOver()
 	}
 	underKeeper(t, "", func(c *controller) {
@@ -186,7 +186,7 @@ func TestHandoverLosesNoOutput(t *testing.T) {
 		half.Pipes, half.Output.Secrets = true, []string{"hunter2hunter2"}
 		c.start(half)
 		c.start(c.shell("flood", `i=0; until [ -e go ]; do seq $((i+1)) $((i+1000)); i=$((i+1000)); done`))
-		c.eventually("half a line", func() bool { _, ok := c.LastOutput("half"); return ok })
+		c.eventually("half a line", func() bool { return c.LastOutput("half") != 0 })
 		hand(c)
 	}, hand, hand, func(c *controller) {
 		c.write("go", "")
@@ -223,7 +223,7 @@ var terminated = make(chan os.Signal, 1)
 func TestBinaryThatDoesNotStartIsGivenUp(t *testing.T) {
 	underKeeper(t, "", func(c *controller) {
 		c.start(c.shell("a", "printf one; await go; echo ' line'"))
-		c.eventually("output", func() bool { _, ok := c.LastOutput("a"); return ok })
+		c.eventually("output", func() bool { return c.LastOutput("a") != 0 })
 		broken := filepath.Join(c.dir, "broken")
 		c.check(os.WriteFile(broken, []byte("#!/bin/sh\necho yes > \"$DIR/tried\"; exit 2\n"), 0o700))
 		c.check(c.client.Replace(broken))

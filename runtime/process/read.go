@@ -127,7 +127,8 @@ func (m *Manager) copy(p *process, f *os.File, write func([]byte)) {
 	// An end of output means nothing while the process runs: it can open its terminal again.
 	_ = conn.Read(func(fd uintptr) bool {
 		for !p.isWoken() {
-			if pump(fd); !got {
+			pump(fd)
+			if !got {
 				return false
 			}
 		}
@@ -166,7 +167,8 @@ func (m *Manager) pump(p *process, fd int, write func([]byte)) (got, end bool) {
 			end = !errors.Is(err, syscall.EAGAIN) // a terminal ends with EIO
 			break
 		}
-		if size += n; size < keystroke {
+		size += n
+		if size < keystroke {
 			break
 		}
 	}

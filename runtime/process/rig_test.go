@@ -112,18 +112,27 @@ func (c *controller) write(name, content string) {
 	c.check(os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o600))
 }
 
+// Spec is the arguments of Start.
+type Spec struct {
+	keeper.Command
+	Output     output.Config
+	Checkpoint []byte
+}
+
 // shell describes a script whose log is TOKEN.log. In it, `await FILE` waits for a file.
 func (c *controller) shell(token, script string) Spec {
 	return Spec{
-		Token: token, Path: "/bin/sh", Dir: c.dir, Env: []string{"PATH=" + os.Getenv("PATH")},
-		Argv:   []string{"sh", "-c", `await() { until [ -e "$1" ]; do sleep 0.02; done; }; ` + script},
+		Command: keeper.Command{
+			Token: token, Path: "/bin/sh", Dir: c.dir, Env: []string{"PATH=" + os.Getenv("PATH")},
+			Argv: []string{"sh", "-c", `await() { until [ -e "$1" ]; do sleep 0.02; done; }; ` + script},
+		},
 		Output: output.Config{Log: filepath.Join(c.dir, token+".log")},
 	}
 }
 
 func (c *controller) start(s Spec) keeper.Identity {
 	c.Helper()
-	identity, err := c.Start(s)
+	identity, err := c.Start(s.Command, s.Output, s.Checkpoint)
 	c.check(err)
 	return identity
 }

@@ -6,8 +6,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
+	"path/filepath"
+	"time"
 
 	"github.com/go-logr/logr"
 	"modernc.org/sqlite"
@@ -17,66 +20,57 @@ import (
 	"harness/status"
 )
 
-// migrations[n] takes the format from version n to n+1. Released entries never change.
-var migrations = []string{`
-CREATE TABLE runs (
-	seq      INTEGER PRIMARY KEY,
-	harness  TEXT NOT NULL,
-	run_id   INTEGER NOT NULL,
-	ended_at INTEGER,
-	worktree TEXT,
-	record   TEXT NOT NULL,
-	UNIQUE (harness, run_id)
-);
-CREATE INDEX runs_open ON runs (seq) WHERE ended_at IS NULL;
-CREATE INDEX runs_ended ON runs (harness, ended_at) WHERE ended_at IS NOT NULL;
-CREATE INDEX runs_worktree ON runs (worktree) WHERE worktree IS NOT NULL;
-CREATE TABLE harnesses (name TEXT PRIMARY KEY, memo TEXT NOT NULL);
-CREATE TABLE deliveries (id BLOB PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE usage (
-	day TEXT, harness TEXT, runs INTEGER NOT NULL, tokens INTEGER, cost_usd REAL,
-	PRIMARY KEY (day, harness)
-) WITHOUT ROWID;
-CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
-`}
-
 // Store is the writer's connection. One goroutine uses it at a time.
 type Store struct {
 	Reader
 
-	conn    *sql.Conn
-	stmts   map[string]*sql.Stmt
+	dir   status.Dir
+	conn  *sql.Conn
+	stmts map[string]*sql.Stmt
+	// durable is the setting of the last transaction.
 	durable bool
+	// lastFinish is the highest finish_order so far.
+	lastFinish int64
+	// opened holds the database and its write-ahead log, as they were found at their paths.
+	opened map[string]fs.FileInfo
+	// verified is when those files had last been modified, as of the last call of Verify.
+	verified time.Time
 }
 
 // Open opens the run store, creating or migrating it. A damaged one is set
-// aside; with verify, every page is read to find out.
+// aside, with an incident; with verify, every page is read to find out.
 func Open(dir status.Dir, verify bool, log logr.Logger) (*Store, error) {
-	s, err := open(dir.Database(), verify)
-	if !errors.Is(err, status.ErrDamaged) {
-		return s, err
+	s, err := open(dir, dir.Database(), verify)
+	if errors.Is(err, status.ErrDamaged) {
+		if err := setAside(dir, err, log); err != nil {
+			return nil, err
+		}
+		s, err = open(dir, dir.Database(), false)
 	}
-	if err := setAside(dir.Database(), err, log); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return open(dir.Database(), false)
+	if err := s.importFormat1(log); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
 }
 
 // SetAside closes a store that has turned out to be damaged, and moves it out of the next one's way.
 func (s *Store) SetAside(why error, log logr.Logger) error {
 	_ = s.Close() // it may well fail for the same reason
-	return setAside(s.path, why, log)
+	return setAside(s.dir, why, log)
 }
 
-func setAside(path string, why error, log logr.Logger) error {
-	aside, err := status.SetAside(path, "-wal", "-shm")
+func setAside(dir status.Dir, why error, log logr.Logger) error {
+	aside, err := status.SetAside(dir.Database(), "-wal", "-shm")
 	if err == nil {
-		log.Error(why, "the run store is set aside, and a new one begun", "kept", aside)
+		dir.ReportIncident(log, fmt.Sprintf("the run store was damaged (%v); it is kept as %s, and a new one begun", why, filepath.Base(aside)))
 	}
 	return err
 }
 
-func open(path string, verify bool) (*Store, error) {
+func open(dir status.Dir, path string, verify bool) (*Store, error) {
 	// SQLite would create it 0644, and gives its journals the same mode.
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
@@ -89,7 +83,7 @@ func open(path string, verify bool) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{Reader: Reader{db: db, path: path}, stmts: map[string]*sql.Stmt{}}
+	s := &Store{Reader: Reader{db: db, path: path}, dir: dir, stmts: map[string]*sql.Stmt{}}
 	if s.conn, err = db.Conn(context.Background()); err == nil {
 		err = s.prepare(verify)
 	}
@@ -128,8 +122,20 @@ func (s *Store) prepare(verify bool) error {
 	for v := version; v < len(migrations); v++ {
 		script += fmt.Sprintf("BEGIN; %s PRAGMA user_version = %d; COMMIT;", migrations[v], v+1)
 	}
-	_, err = s.conn.ExecContext(ctx, script)
-	return err
+	if _, err := s.conn.ExecContext(ctx, script); err != nil {
+		return err
+	}
+	const lastFinish = "SELECT coalesce(max(finish_order), 0) FROM runs WHERE finish_order IS NOT NULL"
+	if err := s.conn.QueryRowContext(ctx, lastFinish).Scan(&s.lastFinish); err != nil {
+		return err
+	}
+	s.opened = map[string]fs.FileInfo{}
+	for _, path := range []string{s.path, s.path + "-wal"} {
+		if s.opened[path], err = os.Stat(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func formatVersion(row *sql.Row) (int, error) {
@@ -152,11 +158,17 @@ func (r *Reader) explain(err error) error {
 		return nil
 	}
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		if code := e.Code() & 0xff; code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB {
+		// A short read is that of a file which has been cut off.
+		kind := e.Code() & 0xff
+		if kind == sqlite3.SQLITE_CORRUPT || kind == sqlite3.SQLITE_NOTADB || e.Code() == sqlite3.SQLITE_IOERR_SHORT_READ {
 			err = fmt.Errorf("%w: %w", status.ErrDamaged, err)
 		}
 	}
-	return fmt.Errorf("%s: %w", r.path, err)
+	err = fmt.Errorf("%s: %w", r.path, err)
+	if errors.Is(err, status.ErrDamaged) {
+		r.damage.CompareAndSwap(nil, &err)
+	}
+	return err
 }
 
 // Close closes the store.

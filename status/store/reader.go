@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 
 	"harness/status"
 )
@@ -18,6 +19,10 @@ var ErrNoRun = errors.New("no such run")
 type Reader struct {
 	db   *sql.DB // nil when there is no store yet
 	path string
+	// outdated is true for a store of an earlier format, which no daemon has migrated yet.
+	outdated bool
+	// damage is the first sign of corruption that any query has met.
+	damage atomic.Pointer[error]
 }
 
 // OpenReader opens the store for reading. A missing store reads as empty.
@@ -35,6 +40,7 @@ func OpenReader(dir status.Dir) (*Reader, error) {
 		return r, errors.Join(r.explain(err), db.Close())
 	}
 	r.db = db
+	r.outdated = version < len(migrations)
 	return r, nil
 }
 
@@ -65,14 +71,60 @@ func (r *Reader) Run(harness string, id int64) (status.Record, error) {
 		return status.Record{}, err
 	}
 	if len(found) == 0 {
-		return status.Record{}, fmt.Errorf("harness %q, run %d: %w", harness, id, ErrNoRun)
+		return status.Record{}, noRun(status.RunRef{Harness: harness, ID: id})
 	}
 	return found[0], nil
 }
 
-// Unfinished returns every queued and running record, oldest first.
+func noRun(run status.RunRef) error {
+	return fmt.Errorf("harness %q, run %d: %w", run.Harness, run.ID, ErrNoRun)
+}
+
+// RunIDs returns the id of each record of a harness, in rising order.
+func (r *Reader) RunIDs(harness string) ([]int64, error) {
+	return query(r, scanValue[int64], "SELECT run_id FROM runs WHERE harness = ? ORDER BY run_id", harness)
+}
+
+// Unfinished returns every record that has not finished, whatever its phase, oldest first.
 func (r *Reader) Unfinished() ([]status.Record, error) {
 	return query(r, scanRecord, "SELECT record FROM runs WHERE ended_at IS NULL ORDER BY seq")
+}
+
+// Count is a number of runs of one harness.
+type Count struct {
+	Harness string
+	Runs    int
+}
+
+func scanCount(rows *sql.Rows) (c Count, err error) {
+	err = rows.Scan(&c.Harness, &c.Runs)
+	return c, err
+}
+
+// CountHistory counts the finished runs that keep_runs applies to.
+func (r *Reader) CountHistory() ([]Count, error) {
+	return query(r, scanCount, "SELECT harness, count(*) FROM runs WHERE finish_order IS NOT NULL AND retained = 0 GROUP BY harness")
+}
+
+// CountUnhandled counts the runs whose event has not been dealt with.
+func (r *Reader) CountUnhandled() ([]Count, error) {
+	if r.outdated {
+		return nil, nil
+	}
+	return query(r, scanCount, "SELECT harness, count(*) FROM runs WHERE needs_retry AND has_event GROUP BY harness")
+}
+
+// Unhandled returns the runs whose event has not been dealt with, of every harness.
+func (r *Reader) Unhandled() ([]status.Record, error) {
+	return query(r, scanRecord, "SELECT record FROM runs WHERE needs_retry AND has_event")
+}
+
+// WithOutput names the finished runs whose output has not been pruned, in the order in which they finished.
+func (r *Reader) WithOutput() ([]status.RunRef, error) {
+	return query(r, func(rows *sql.Rows) (run status.RunRef, err error) {
+		err = rows.Scan(&run.Harness, &run.ID)
+		return run, err
+	}, "SELECT harness, run_id FROM runs WHERE finish_order IS NOT NULL AND has_output ORDER BY finish_order")
 }
 
 // Usage returns the totals of sinceDay (YYYY-MM-DD) and later, by day and harness.
@@ -83,36 +135,32 @@ func (r *Reader) Usage(sinceDay string) ([]status.DayUsage, error) {
 	}, "SELECT day, harness, runs, tokens, cost_usd FROM usage WHERE day >= ? ORDER BY day, harness", sinceDay)
 }
 
-// Memo is what the controller remembers of one harness, in its own encoding.
-type Memo struct {
+// State is what the controller remembers of one harness, in its own encoding.
+type State struct {
 	Harness string
 	Data    []byte
 }
 
-// Memos returns every memo.
-func (r *Reader) Memos() ([]Memo, error) {
-	return query(r, func(rows *sql.Rows) (m Memo, err error) {
-		err = rows.Scan(&m.Harness, &m.Data)
-		return m, err
+// States returns the state of every harness.
+func (r *Reader) States() ([]State, error) {
+	return query(r, func(rows *sql.Rows) (s State, err error) {
+		err = rows.Scan(&s.Harness, &s.Data)
+		return s, err
 	}, "SELECT name, memo FROM harnesses")
 }
 
 // Setting returns the value stored under key, or "".
 func (r *Reader) Setting(key string) (string, error) {
-	found, err := query(r, func(rows *sql.Rows) (value string, err error) {
-		err = rows.Scan(&value)
-		return value, err
-	}, "SELECT value FROM settings WHERE key = ?", key)
+	found, err := query(r, scanValue[string], "SELECT value FROM settings WHERE key = ?", key)
 	if len(found) == 0 {
 		return "", err
 	}
 	return found[0], err
 }
 
-// UsesWorktree reports whether any record names the worktree.
-func (r *Reader) UsesWorktree(path string) (bool, error) {
-	found, err := query(r, scanRecord, "SELECT record FROM runs WHERE worktree = ? LIMIT 1", path)
-	return len(found) > 0, err
+// WorktreeUsers returns the records that name a worktree.
+func (r *Reader) WorktreeUsers(worktree string) ([]status.Record, error) {
+	return query(r, scanRecord, "SELECT record FROM runs WHERE worktree = ?", worktree)
 }
 
 func query[T any](r *Reader, scan func(*sql.Rows) (T, error), text string, args ...any) ([]T, error) {
@@ -140,14 +188,20 @@ func collect[T any](rows *sql.Rows, scan func(*sql.Rows) (T, error)) ([]T, error
 	return found, rows.Err()
 }
 
-func scanRecord(rows *sql.Rows) (status.Record, error) {
-	var data sql.RawBytes
-	var record status.Record
-	if err := rows.Scan(&data); err != nil {
-		return record, err
-	}
-	if err := json.Unmarshal(data, &record); err != nil {
-		return record, fmt.Errorf("%w: %w", status.ErrDamaged, err)
-	}
-	return record, nil
+func scanValue[T any](rows *sql.Rows) (value T, err error) {
+	err = rows.Scan(&value)
+	return value, err
 }
+
+func scanJSON[T any](rows *sql.Rows) (value T, err error) {
+	var data sql.RawBytes
+	if err := rows.Scan(&data); err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(data, &value); err != nil {
+		return value, fmt.Errorf("%w: %w", status.ErrDamaged, err)
+	}
+	return value, nil
+}
+
+var scanRecord = scanJSON[status.Record]

@@ -44,7 +44,7 @@ func commit(t *testing.T, s *Store, change func(*Tx)) {
 }
 
 func ended(harness string, id, at int64) *status.Record {
-	return &status.Record{Harness: harness, RunID: id, Outcome: status.RunSuccess, EndedAt: time.Unix(at, 0)}
+	return &status.Record{Harness: harness, RunID: id, Phase: status.PhaseFinished, Outcome: status.RunSuccess, EndedAt: time.Unix(at, 0)}
 }
 
 func ids(records []status.Record) (list []int64) {
@@ -54,26 +54,24 @@ func ids(records []status.Record) (list []int64) {
 	return list
 }
 
-func TestPruneTakesWhatEndedLongestAgoAndNothingUnfinished(t *testing.T) {
+func TestRunsAreOrderedByWhenTheyFinishedWhateverTheClockSaid(t *testing.T) {
 	s, dir := newStore(t)
 	commit(t, s, func(tx *Tx) {
-		tx.Put(&status.Record{Harness: "a", RunID: 1, Outcome: status.RunRunning})
-		tx.Put(ended("a", 2, 30))
-		tx.Put(ended("a", 3, 20))
-		tx.Put(ended("b", 1, 10))
-		if got := ids(tx.Prune("a", 1)); !slices.Equal(got, []int64{3}) {
-			t.Errorf("pruned %v, want run 3", got)
+		tx.PutRun(&status.Record{Harness: "a", RunID: 1, Phase: status.PhasePreparing})
+		tx.PutRun(ended("a", 3, 30))
+		tx.PutRun(ended("b", 1, 10))
+	})
+	s.Close()
+	s = must(Open(dir, true, logr.Discard()))
+	defer s.Close()
+	commit(t, s, func(tx *Tx) {
+		tx.PutRun(ended("a", 2, 20))
+		tx.PutRun(ended("a", 3, 30))
+		if got := ids(tx.OldestInHistory("a", 5)); !slices.Equal(got, []int64{3, 2}) {
+			t.Errorf("the order is %v, want 3 and 2", got)
 		}
 	})
-	r := must(OpenReader(dir))
-	defer r.Close()
-	if got := ids(must(r.Runs("a", 0))); !slices.Equal(got, []int64{2, 1}) {
-		t.Errorf("a has runs %v, want 2 and 1", got)
-	}
-	if _, err := r.Run("a", 3); !errors.Is(err, ErrNoRun) {
-		t.Errorf("the pruned run gives %v", err)
-	}
-	if got := must(r.Unfinished()); len(got) != 1 || got[0].Outcome != status.RunRunning {
+	if got := must(s.Unfinished()); len(got) != 1 || got[0].Phase != status.PhasePreparing || got[0].Outcome != "" {
 		t.Errorf("unfinished: %+v", got)
 	}
 }
@@ -81,13 +79,13 @@ func TestPruneTakesWhatEndedLongestAgoAndNothingUnfinished(t *testing.T) {
 func TestAFailedTransactionLeavesNothingAndTheNextWorks(t *testing.T) {
 	s, _ := newStore(t)
 	tx, full := s.Begin(false), errors.New("full")
-	tx.Put(ended("a", 1, 1))
+	tx.PutRun(ended("a", 1, 1))
 	tx.Fail(full)
-	tx.Put(ended("a", 2, 1))
+	tx.PutRun(ended("a", 2, 1))
 	if err := tx.Commit(); !errors.Is(err, full) {
 		t.Fatalf("Commit gives %v", err)
 	}
-	commit(t, s, func(tx *Tx) { tx.Put(ended("a", 3, 1)) })
+	commit(t, s, func(tx *Tx) { tx.PutRun(ended("a", 3, 1)) })
 	if got := ids(must(s.Runs("", 0))); !slices.Equal(got, []int64{3}) {
 		t.Fatalf("the store has runs %v, want only 3", got)
 	}
@@ -97,12 +95,12 @@ func TestADeliveryIsADuplicateForADayAtItsOwnSource(t *testing.T) {
 	s, _ := newStore(t)
 	now := time.Now()
 	commit(t, s, func(tx *Tx) {
-		tx.PutDelivery("webhook.a", "id", now)
-		got := []bool{
-			tx.Delivered("webhook.a", "id", now.Add(23*time.Hour)),
-			tx.Delivered("webhook.a", "id", now.Add(25*time.Hour)),
-			tx.Delivered("webhook.b", "id", now),
+		tx.PutDelivery(Delivery{"webhook.a", "id"}, now, nil)
+		delivered := func(source string, after time.Duration) bool {
+			accepted, _ := tx.Delivered(Delivery{source, "id"}, now.Add(after))
+			return accepted
 		}
+		got := []bool{delivered("webhook.a", 23*time.Hour), delivered("webhook.a", 25*time.Hour), delivered("webhook.b", 0)}
 		if !slices.Equal(got, []bool{true, false, false}) {
 			t.Errorf("after 23 h, after 25 h and at another source: %v", got)
 		}
@@ -137,7 +135,7 @@ func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 func TestADamagedStoreIsSetAsideWhole(t *testing.T) {
 	for name, from := range map[string]int{"its header": 0, "a page of records": 4096} {
 		s, dir := newStore(t)
-		commit(t, s, func(tx *Tx) { tx.Put(ended("a", 1, 1)) })
+		commit(t, s, func(tx *Tx) { tx.PutRun(ended("a", 1, 1)) })
 		s.Close()
 		damaged := must(os.ReadFile(dir.Database()))
 		copy(damaged[from:], bytes.Repeat([]byte("junk"), 1024))

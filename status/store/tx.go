@@ -2,16 +2,11 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
-	"time"
 
 	"harness/status"
 )
-
-// deliveryMemory is how long the id of an accepted delivery marks a duplicate.
-const deliveryMemory = 24 * time.Hour
 
 // Tx is a transaction. Its first failure is kept, turns later calls into
 // no-ops, and is what Commit returns.
@@ -23,14 +18,17 @@ type Tx struct {
 // Begin starts a transaction. Any commit survives a crash of the program; a
 // durable one survives a loss of power too, and costs an fsync.
 func (s *Store) Begin(durable bool) *Tx {
-	t := &Tx{s: s}
-	if durable != s.durable {
+	// SQLite would go on writing to a file that has been deleted.
+	t := &Tx{s: s, err: s.check()}
+	if t.err == nil && durable != s.durable {
 		// Not prepared: SQLite applies this pragma while compiling it.
 		pragma := "PRAGMA synchronous = NORMAL"
 		if durable {
 			pragma = "PRAGMA synchronous = FULL"
 		}
-		if _, t.err = s.conn.ExecContext(context.Background(), pragma); t.err == nil {
+		_, err := s.conn.ExecContext(context.Background(), pragma)
+		t.Fail(s.explain(err))
+		if err == nil {
 			s.durable = durable
 		}
 	}
@@ -78,43 +76,37 @@ func (t *Tx) exec(text string, args ...any) {
 	}
 }
 
-func (t *Tx) records(text string, args ...any) []status.Record {
+// txQuery returns no rows once the transaction has failed.
+func txQuery[T any](t *Tx, scan func(*sql.Rows) (T, error), text string, args ...any) []T {
 	stmt := t.stmt(text)
 	if stmt == nil {
 		return nil
 	}
 	rows, err := stmt.Query(args...)
-	var found []status.Record
+	var found []T
 	if err == nil {
-		found, err = collect(rows, scanRecord)
+		found, err = collect(rows, scan)
 	}
 	t.Fail(t.s.explain(err))
 	return found
 }
 
-// Put writes a record, new or changed.
-func (t *Tx) Put(r *status.Record) {
-	data, err := json.Marshal(r)
+// Err returns the failure that Commit will return, if there has been one.
+func (t *Tx) Err() error { return t.err }
+
+func (t *Tx) encode(value any) string {
+	data, err := json.Marshal(value)
 	t.Fail(err)
-	t.exec(`INSERT INTO runs (harness, run_id, ended_at, worktree, record) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT (harness, run_id) DO UPDATE SET ended_at = excluded.ended_at, worktree = excluded.worktree, record = excluded.record`,
-		r.Harness, r.RunID, sql.NullInt64{Int64: r.EndedAt.UnixNano(), Valid: r.Outcome.Finished()},
-		sql.NullString{String: r.Worktree, Valid: r.Worktree != ""}, string(data))
+	return string(data)
 }
 
-// Prune deletes and returns the n records of a harness that ended longest ago.
-func (t *Tx) Prune(harness string, n int) []status.Record {
-	return t.records(`DELETE FROM runs WHERE seq IN (
-		SELECT seq FROM runs WHERE harness = ? AND ended_at IS NOT NULL ORDER BY ended_at, seq LIMIT ?) RETURNING record`, harness, n)
-}
-
-// PutMemo stores a memo; one with no data is deleted.
-func (t *Tx) PutMemo(m Memo) {
-	if m.Data == nil {
-		t.exec("DELETE FROM harnesses WHERE name = ?", m.Harness)
+// PutState stores the state of a harness; one with no data is deleted.
+func (t *Tx) PutState(s State) {
+	if s.Data == nil {
+		t.exec("DELETE FROM harnesses WHERE name = ?", s.Harness)
 		return
 	}
-	t.exec("INSERT INTO harnesses VALUES (?, ?) ON CONFLICT DO UPDATE SET memo = excluded.memo", m.Harness, string(m.Data))
+	t.exec("INSERT INTO harnesses VALUES (?, ?) ON CONFLICT DO UPDATE SET memo = excluded.memo", s.Harness, string(s.Data))
 }
 
 // PutUsage stores a day's totals.
@@ -125,29 +117,4 @@ func (t *Tx) PutUsage(u status.DayUsage) {
 // PutSetting stores a value under key.
 func (t *Tx) PutSetting(key, value string) {
 	t.exec("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, value)
-}
-
-// A sender chooses the id, so only a hash of it is stored.
-func deliveryKey(source, id string) []byte {
-	sum := sha256.Sum256([]byte(source + "\x00" + id))
-	return sum[:16]
-}
-
-// Delivered reports whether a delivery with this id was accepted in the last day.
-func (t *Tx) Delivered(source, id string, now time.Time) bool {
-	var seen bool
-	if stmt := t.stmt("SELECT EXISTS (SELECT 1 FROM deliveries WHERE id = ? AND at > ?)"); stmt != nil {
-		t.Fail(t.s.explain(stmt.QueryRow(deliveryKey(source, id), now.Add(-deliveryMemory).Unix()).Scan(&seen)))
-	}
-	return seen
-}
-
-// PutDelivery remembers an accepted delivery.
-func (t *Tx) PutDelivery(source, id string, now time.Time) {
-	t.exec("INSERT OR REPLACE INTO deliveries VALUES (?, ?)", deliveryKey(source, id), now.Unix())
-}
-
-// ForgetOldDeliveries drops the ids that no longer mark a duplicate.
-func (t *Tx) ForgetOldDeliveries(now time.Time) {
-	t.exec("DELETE FROM deliveries WHERE at <= ?", now.Add(-deliveryMemory).Unix())
 }

@@ -46,8 +46,10 @@ type Daemon struct {
 	ConfigWarnings []schema.Problem `json:"config_warnings"`
 	Listeners      []Listener       `json:"listeners"`
 	// StorageError is the last failure to write, until a write succeeds.
-	StorageError string            `json:"storage_error,omitempty"`
-	Notifiers    []status.Notifier `json:"notifiers,omitempty"`
+	StorageError string `json:"storage_error,omitempty"`
+	// StorageWarning says that the state directory is over max_state_size.
+	StorageWarning string            `json:"storage_warning,omitempty"`
+	Notifiers      []status.Notifier `json:"notifiers,omitempty"`
 	// KeeperLacks lists what a keeper of this release can do and the running one cannot.
 	KeeperLacks []string `json:"keeper_lacks,omitempty"`
 	// UpgradeError says why the keeper went back from the binary of the last `daemon restart`.
@@ -100,6 +102,8 @@ type Order struct {
 type Retry struct {
 	RunID  int64 `json:"run_id,omitempty"`
 	Failed bool  `json:"failed,omitempty"`
+	// From is the job whose runs are repeated, if that is another.
+	From string `json:"from,omitempty"`
 }
 
 // Reload is the optional body of POST /v1/reload.

@@ -124,6 +124,7 @@ func (a *app) daemonStatus(cmd *cobra.Command, _ []string) error {
 			}
 		}
 		f.add("Storage", text.Bad.Of(d.StorageError))
+		f.add("Storage", text.Warn.Of(d.StorageWarning))
 		for _, w := range d.ConfigWarnings {
 			f.add("Warning", text.Warn.Of(a.places.Short(w.Error())))
 		}

@@ -94,5 +94,5 @@ func printRun(p *text.Printer, r *status.Record) {
 	if note := text.RunNote(r); note != "" {
 		more += " (" + note + ")"
 	}
-	p.Printf("%s: run %d %v%s\n", r.Harness, r.RunID, text.Outcome(r.Outcome), more)
+	p.Printf("%s: run %d %v%s\n", r.Harness, r.RunID, text.RunWord(r), more)
 }

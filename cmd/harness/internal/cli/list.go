@@ -112,7 +112,7 @@ func (a *app) printList(p *text.Printer, l listing) {
 			next = text.Relative(*h.NextRun, now)
 		}
 		if h.LastRun != nil {
-			last = text.Outcome(h.LastRun.Outcome)
+			last = text.RunWord(h.LastRun)
 			if !h.LastRun.EndedAt.IsZero() {
 				last.Text += " " + text.Relative(h.LastRun.EndedAt, now)
 			}

@@ -113,15 +113,19 @@ func (v *logView) oneRun(ctx context.Context, id int64) error {
 	} else if err != nil {
 		return err
 	}
-	if v.follow && !record.Outcome.Finished() {
+	if v.follow && !record.Finished() {
 		_, err := v.followRun(ctx, id)
 		return err
 	}
-	if !v.started(id) {
-		v.errs.Printf("run %d of %s has no output: it is %s\n", id, v.name, record.Outcome)
+	if record.OutputPruned {
+		v.errs.Printf("the output of run %d of %s has been pruned, by keep_runs or max_state_size\n", id, v.name)
 		return nil
 	}
-	return v.printRun(ctx, id, record.Outcome.Finished(), nil)
+	if !v.started(id) {
+		v.errs.Printf("run %d of %s has no output: it is %s\n", id, v.name, record.Word())
+		return nil
+	}
+	return v.printRun(ctx, id, record.Finished(), nil)
 }
 
 // harnessLog shows the durable log, unless the harness is a job whose stdout is in its runs' streams.

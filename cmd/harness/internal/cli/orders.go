@@ -38,7 +38,7 @@ loses its run in flight and its queued runs, and fires again as usual; to hold i
 			"Events go on queueing, schedule windows are skipped, and a run in flight finishes.", "  harness pause review")
 	})
 	register(func(a *app) *cobra.Command {
-		return a.orderCommand(api.Resume, "Release a paused job", "This also ends a wait for a usage limit.", "  harness resume review")
+		return a.orderCommand(api.Resume, "Release a paused job", "This also ends a wait for a usage limit, and tries a job that could not start again at once.", "  harness resume review")
 	})
 	register(rmCommand)
 }

@@ -22,6 +22,7 @@ import (
 	"harness/schema/template"
 	"harness/spec"
 	"harness/status"
+	"harness/status/runfiles"
 	"harness/status/store"
 )
 
@@ -163,7 +164,7 @@ func (a *app) lastRunID(name string) (int64, error) {
 		return 0, err
 	}
 	defer func() { _ = reader.Close() }()
-	last := a.places.State.HighestRun(name)
+	last := runfiles.New(a.places.State).ListJob(name).HighestID
 	runs, err := reader.Runs(name, 1)
 	if len(runs) > 0 {
 		last = max(last, runs[0].RunID)

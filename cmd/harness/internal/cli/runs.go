@@ -102,7 +102,7 @@ func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
 				tokens = text.Tokens(u.Tokens.Total())
 			}
 		}
-		t.Row(plain(name), count(int(r.RunID)), text.Outcome(r.Outcome), plain(cmp.Or(r.Source, string(r.Trigger))),
+		t.Row(plain(name), count(int(r.RunID)), text.RunWord(r), plain(cmp.Or(r.Source, string(r.Trigger))),
 			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(text.Took(r, now)),
 			plain(calls), plain(tools), plain(tokens), plain(cost), plain(text.RunNote(r)))
 	}

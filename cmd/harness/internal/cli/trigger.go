@@ -56,7 +56,11 @@ timed out and 75 if it was skipped. Ctrl-C ends the wait, not the run.`,
 				}
 				event = f
 			}
-			run, err := a.client.Trigger(ctx, a.resolve(ctx, args[0]), event)
+			trigger := a.client.Trigger
+			if wait {
+				trigger = a.client.TriggerAndKeep
+			}
+			run, err := trigger(ctx, a.resolve(ctx, args[0]), event)
 			switch {
 			case api.Transient(err):
 				return fmt.Errorf("%w; `harness runs %s` shows whether it fired", err, args[0])
@@ -96,7 +100,8 @@ func openEvent(path string) (io.Reader, error) {
 // sayWhyQueued tells what keeps a new run from starting, if anything does.
 func (a *app) sayWhyQueued(ctx context.Context, run status.Record) {
 	d, err := a.client.Describe(ctx, run.Harness)
-	if err != nil || !slices.ContainsFunc(d.Runs, func(r status.Record) bool { return r.RunID == run.RunID && r.Outcome == status.RunQueued }) {
+	isQueued := func(r status.Record) bool { return r.RunID == run.RunID && r.Phase == status.PhaseQueued }
+	if err != nil || !slices.ContainsFunc(d.Runs, isQueued) {
 		return
 	}
 	// A run by hand does not wait for operating hours.
@@ -126,8 +131,8 @@ func (a *app) awaitRun(ctx context.Context, run status.Record) error {
 	if err != nil {
 		return err
 	}
-	if !run.Outcome.Finished() {
-		return fmt.Errorf("the daemon has stopped, with run %d of %s still %s", id, name, run.Outcome)
+	if !run.Finished() {
+		return fmt.Errorf("the daemon has stopped, with run %d of %s still %s", id, name, run.Phase)
 	}
 	if err := a.show(run, func() { printRun(a.errs, &run) }); err != nil || run.Outcome == status.RunSuccess {
 		return err
@@ -154,13 +159,16 @@ func failureCode(run *status.Record) exitCode {
 func retryCommand(a *app) *cobra.Command {
 	var retry api.Retry
 	cmd := &cobra.Command{
-		Use:               "retry NAME RUN|--failed",
-		Short:             "Run a job's earlier run again, with the same event",
-		Long:              "Run a job's earlier run again, as a new record with the same event and today's definition.",
-		Example:           "  harness retry review 12\n  harness retry review --failed",
+		Use:   "retry NAME RUN|--failed|--from OLD",
+		Short: "Run a job's earlier run again, with the same event",
+		Long: `Run a job's earlier run again, as a new record with the same event and today's definition.
+
+After a job has been renamed, --from gives the new one what the old one left undone.`,
+		Example:           "  harness retry review 12\n  harness retry review --failed\n  harness retry review --from old-review",
 		Args:              needs("NAME", "[RUN]"),
 		ValidArgsFunction: a.completeName,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			retry.Failed = retry.Failed || (retry.From != "" && len(args) == 1)
 			if retry.Failed == (len(args) == 2) {
 				return usagef("give either a run's id or --failed")
 			}
@@ -181,11 +189,12 @@ func retryCommand(a *app) *cobra.Command {
 					printRun(a.out, &runs[i])
 				}
 				if len(runs) == 0 {
-					a.out.Printf("%s has no failed run to retry.\n", args[0])
+					a.out.Printf("%s has no failed run to retry.\n", cmp.Or(retry.From, args[0]))
 				}
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&retry.Failed, "failed", false, "retry every run that failed, timed out or was interrupted, and has no retry yet")
+	cmd.Flags().BoolVar(&retry.Failed, "failed", false, "retry every run that failed, timed out, was interrupted or was cancelled by its job's removal, and has no retry yet")
+	cmd.Flags().StringVar(&retry.From, "from", "", "take the runs of the job `OLD`; with no RUN this implies --failed")
 	return cmd
 }

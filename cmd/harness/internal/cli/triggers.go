@@ -157,6 +157,6 @@ func (a *app) printReply(reply *webhook.Reply) {
 			text.Warn.Of(string(reply.Decision)))
 	}
 	for _, f := range reply.Firings {
-		a.out.Printf("%v run %d %v\n", text.Bold.Of(f.Harness), f.RunID, text.Outcome(f.Decision))
+		a.out.Printf("%v run %d %s\n", text.Bold.Of(f.Harness), f.RunID, f.Decision)
 	}
 }

@@ -1,15 +1,17 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"harness/cmd/harness/internal/server"
 	"harness/reconcile"
-	"harness/reconcile/notify"
+	"harness/runtime/keeper"
 	"harness/runtime/output"
-	"harness/runtime/process"
+	"harness/runtime/runner/local"
 	"harness/spec"
 	"harness/status"
 	"harness/status/metrics"
@@ -20,86 +22,100 @@ import (
 type components struct {
 	store      *store.Store
 	statuses   status.Cache
-	logs       *output.Logs
-	alerts     *notify.Sender
+	runner     *local.Runner
 	controller *reconcile.Controller
 	loader     *spec.Loader
-	processes  *process.Manager
 	listeners  *listeners
 	routes     *server.Server
 }
 
 // assemble opens the stores, builds the components, and recovers what an earlier controller left.
-func (c *control) assemble() error {
-	info, dir := c.keeper.Info(), c.places.State
-	intent, err := c.readIntent()
-	if err != nil {
+func (c *control) assemble() (err error) {
+	info := c.keeper.Info()
+	dir := c.places.State
+	if c.store, err = store.Open(dir, info.Fresh || info.Crashed, c.log); err != nil {
 		return err
 	}
-	if c.store, err = store.Open(dir, info.Fresh || info.Crashed, c.log); err != nil {
+	if info.Fresh {
+		if err := c.checkConfigPath(); err != nil {
+			return err
+		}
+	}
+	intent, intentLost, err := c.store.LoadIntent()
+	if err != nil {
 		return err
 	}
 
 	counters := metrics.New()
-	c.logs, c.alerts = output.NewLogs(c.log), notify.New(dir.Outbox(), c.log)
+	logs := output.NewLogs(c.log)
+	c.runner = local.New(local.Options{Keeper: c.keeper, Layout: dir, Logs: logs, Environ: os.Environ(), Size: status.Size, Log: c.log})
 	c.controller = reconcile.New(reconcile.Options{
-		Dir: dir, Store: c.store, Intent: intent, Statuses: &c.statuses, Metrics: counters, Logs: c.logs, Alerts: c.alerts,
-		Keeper: fmt.Sprint(info.PID, " ", info.StartedAt.UnixNano()), Environ: os.Environ(), Log: c.log,
+		Dir: dir, Store: c.store, Runner: c.runner, Intent: intent, IntentLost: intentLost,
+		Statuses: &c.statuses, Metrics: counters, Logs: logs, Daemon: info.ID(), Awake: keeper.Awake, Log: c.log,
 	})
 	scrape := counters.Handler(c.scrapeInput)
 	c.listeners = newListeners(c.keeper, c.controller, scrape, c.log)
+
 	options := c.places.SpecOptions()
-	options.Projects, options.Restarted, options.Log = intent.Projects, !info.Fresh, c.log
+	options.Projects = intent.Projects
+	options.Restarted = !info.Fresh
+	options.Log = c.log
 	c.loader, err = spec.Open(options, func(s *spec.Snapshot) {
-		c.alerts.Apply(s)
 		c.controller.Apply(s)
 		c.listeners.apply(s)
 	})
 	if err != nil {
 		return err
 	}
-
-	var held []process.Held
-	if c.processes, held, err = process.Adopt(c.keeper, c.logs, c.controller.Exited, c.log); err != nil {
-		return err
-	}
-	if err := c.controller.Recover(c.processes, held); err != nil {
-		return err
-	}
 	c.routes = &server.Server{
 		Daemon: c, Controller: c.controller, Loader: c.loader, Statuses: &c.statuses, Store: &c.store.Reader,
 		Dir: dir, Metrics: scrape, Closing: c.closing,
 	}
+	return c.controller.Recover()
+}
+
+// The settings that say which config file the daemon last started on, and whether that was absent.
+const (
+	configSetting       = "config"
+	absentConfigSetting = "absent_config"
+)
+
+// checkConfigPath refuses to start on a config file that does not exist, if that looks like a
+// mistake. Such a start would take every known harness for removed, and cancel its queue.
+func (c *control) checkConfigPath() error {
+	path := c.places.Config
+	states, statesErr := c.store.States()
+	last, lastErr := c.store.Setting(configSetting)
+	lastAbsent, absentErr := c.store.Setting(absentConfigSetting)
+	if err := cmp.Or(statesErr, lastErr, absentErr); err != nil {
+		return err
+	}
+	var absent string
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		absent = path
+	}
+	chosen := path != c.places.DefaultConfig() || (last != "" && last != path)
+	if absent != "" && absent != lastAbsent && chosen && len(states) > 0 {
+		fix := "correct --config or HARNESS_CONFIG"
+		if last != "" && last != path {
+			fix += " (the last start used " + last + ")"
+		}
+		return fmt.Errorf("the config file %s does not exist, and starting without it would remove the harnesses "+
+			"that %s knows; %s, or create the file empty if you mean that", path, c.places.State, fix)
+	}
+	tx := c.store.Begin(false)
+	tx.PutSetting(configSetting, path)
+	tx.PutSetting(absentConfigSetting, absent)
+	_ = tx.Commit() // a full disk must not keep residents down
 	return nil
 }
 
-// readIntent reads state.json, and sets it aside if it is damaged.
-func (c *control) readIntent() (*status.Intent, error) {
-	dir := c.places.State
-	intent, err := status.ReadIntent(dir)
-	if !errors.Is(err, status.ErrDamaged) {
-		return intent, err
-	}
-	aside, asideErr := status.SetAside(dir.Intent())
-	if asideErr != nil {
-		return nil, asideErr
-	}
-	c.log.Error(err, "state.json is set aside: starts, stops, pauses and projects are forgotten", "kept", aside)
-	return status.ReadIntent(dir)
-}
-
-// handOver leaves the running processes to the next controller.
-func (c *control) handOver() error {
-	c.alerts.Close()
-	// The store stays open: closing would delete its journal, which a full disk could not replace.
-	return c.processes.Handover()
-}
+// handOver leaves the running processes to the next controller. The store stays
+// open: closing would delete its write-ahead log, which a full disk could not replace.
+func (c *control) handOver() error { return c.runner.HandOver() }
 
 // closeStores is the last step of a daemon that has stopped.
-func (c *control) closeStores() error {
-	c.alerts.Close()
-	return c.store.Close()
-}
+func (c *control) closeStores() error { return c.store.Close() }
 
 // afterExit sets the run store aside if err says that it is damaged.
 func (c *control) afterExit(err error) error {

@@ -3,8 +3,6 @@ package daemon
 import (
 	"os"
 
-	"cmp"
-
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/version"
 	"harness/runtime/terminal"
@@ -18,11 +16,14 @@ func (c *control) Status() api.Daemon {
 	d := api.Daemon{
 		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
 		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
-		Listeners: c.listeners.status(), Notifiers: c.alerts.Notifiers(),
+		Listeners: c.listeners.status(), Notifiers: c.controller.Notifiers(),
 		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError,
 	}
-	if err := cmp.Or(c.controller.StorageError(), c.logs.Err()); err != nil {
+	if err := c.controller.StorageError(); err != nil {
 		d.StorageError = err.Error()
+	}
+	if err := c.controller.StorageWarning(); err != nil {
+		d.StorageWarning = err.Error()
 	}
 	return d
 }
@@ -31,10 +32,10 @@ func (c *control) Status() api.Daemon {
 func (c *control) Sources() []status.Source { return c.listeners.sources() }
 
 // Terminal returns the terminal of a live process.
-func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.processes.Terminal(token) }
+func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.runner.Terminal(token) }
 
 func (c *control) scrapeInput() metrics.ScrapeInput {
-	stats := c.controller.Observer().Stats()
+	stats := c.runner.TranscriptStats()
 	return metrics.ScrapeInput{
 		Harnesses: c.statuses.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
 		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable,

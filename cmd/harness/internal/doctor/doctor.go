@@ -68,6 +68,7 @@ func Examine(ctx context.Context, p places.Places, client *api.Client) []Row {
 		{"daemon", e.checkDaemon},
 		{"executables", e.checkExecutables},
 		{"harnesses", e.checkHarnesses},
+		{"events", e.checkEvents},
 		{"fence", e.checkFence},
 		{"secrets", e.checkSecrets},
 		{"listeners", e.checkListeners},
@@ -199,6 +200,8 @@ func (e *exam) checkHarnesses() string {
 				fix = "Run `harness restart " + h.Name + "` when its conversation may end."
 			case c.Reason == status.ReasonWaitingForUp:
 				fix = "Read `harness diff`, then run `harness up` in the project."
+			case h.Job && (c.Reason == status.ReasonSpawnFailed || c.Reason == status.ReasonWorktree):
+				level, fix = Fail, "Mend the cause. Its events stay queued, and `harness resume "+h.Name+"` tries again at once."
 			case c.Reason == status.ReasonCostUnknown:
 				level, fix = Fail, `Add a [price."MODEL"] table for its model, or take the cost cap off.`
 			}

@@ -3,15 +3,11 @@ package doctor
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 
 	"harness/runtime/agent"
 	"harness/runtime/launch"
@@ -19,8 +15,6 @@ import (
 	"harness/runtime/worktree"
 	"harness/schema"
 	"harness/spec"
-	"harness/status"
-	"harness/status/store"
 )
 
 // checkExecutables looks with the daemon's PATH, which under a service manager is often not the shell's.
@@ -128,61 +122,6 @@ func (e *exam) checkPrivate(path, what string) {
 		path = e.places.Short(path)
 		e.add(Warn, "", fmt.Sprintf("%s, %s, is open to other users (mode %04o)", path, what, info.Mode().Perm()), "Run `chmod go= "+path+"`.")
 	}
-}
-
-func (e *exam) checkStorage() string {
-	dir := e.places.State
-	short := e.places.Short(string(dir))
-	if e.daemon != nil && e.daemon.StorageError != "" {
-		e.add(Fail, "", "the daemon cannot write: "+e.daemon.StorageError, "Free some space for "+short+"; firings are refused until then.")
-	}
-	entries, _ := os.ReadDir(string(dir))
-	for _, entry := range entries {
-		if name := entry.Name(); strings.Contains(name, ".damaged-") && !strings.HasSuffix(name, "-wal") && !strings.HasSuffix(name, "-shm") {
-			e.add(Warn, "", "a damaged store was set aside as "+short+"/"+name, "Take from it what you need, then delete it.")
-		}
-	}
-	_, intentErr := status.ReadIntent(dir)
-	for _, err := range []error{intentErr, readRuns(dir)} {
-		if errors.Is(err, schema.ErrNewer) {
-			e.add(Fail, "", err.Error(), "Install that newer version again.")
-		} else if err != nil {
-			e.add(Fail, "", err.Error(), "Check its permissions. If it is damaged, the daemon sets it aside when it next starts.")
-		}
-	}
-
-	free, err := freeSpace(string(dir))
-	summary := humanize.IBytes(free) + " free for " + short
-	const fix = "Free some space, or lower keep_runs, log_max_size and run_log_max_size."
-	switch {
-	case err != nil:
-		e.add(Fail, "", fmt.Sprintf("%s: %v", short, err), "Set XDG_STATE_HOME to a place that you can write to.")
-	case free < 32<<20:
-		e.add(Fail, "", "only "+summary, fix)
-	case free < 1<<30:
-		e.add(Warn, "", "only "+summary, fix)
-	}
-	return summary
-}
-
-func readRuns(dir status.Dir) error {
-	r, err := store.OpenReader(dir)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = r.Runs("", 1)
-	return err
-}
-
-// freeSpace asks of the nearest directory that exists.
-func freeSpace(dir string) (uint64, error) {
-	var stat unix.Statfs_t
-	err := unix.Statfs(dir, &stat)
-	if errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir) {
-		return freeSpace(filepath.Dir(dir))
-	}
-	return stat.Bavail * uint64(stat.Bsize), err
 }
 
 func (e *exam) checkWorktrees() string {

@@ -32,7 +32,7 @@ func Find(configFlag, socketFlag string) (Places, error) {
 	p := Places{Home: home}
 	p.State = status.Dir(filepath.Join(p.xdg("XDG_STATE_HOME", ".local/state"), "harness"))
 
-	config := cmp.Or(configFlag, os.Getenv("HARNESS_CONFIG"), filepath.Join(p.ConfigHome(), "harness", "harness.toml"))
+	config := cmp.Or(configFlag, os.Getenv("HARNESS_CONFIG"), p.DefaultConfig())
 	p.Config, err = p.abs(config)
 	if err != nil {
 		return Places{}, err
@@ -55,6 +55,11 @@ func (p Places) ClientSocket() string {
 	}
 	recorded, _ := os.ReadFile(p.State.SocketNote())
 	return cmp.Or(strings.TrimSpace(string(recorded)), p.Socket)
+}
+
+// DefaultConfig is the global file when none is named.
+func (p Places) DefaultConfig() string {
+	return filepath.Join(p.ConfigHome(), "harness", "harness.toml")
 }
 
 // ConfigHome is $XDG_CONFIG_HOME or its default.

@@ -161,7 +161,7 @@ func (s *Server) addScratchpad(r *http.Request, pad api.Scratchpad) (*status.Har
 func (s *Server) settle(r *http.Request, names ...string) error {
 	ctx, done := s.lasting(r)
 	defer done()
-	if err := s.Controller.Settle(ctx, names...); !errors.Is(err, reconcile.ErrClosing) {
+	if err := s.Controller.WaitStable(ctx, names...); !errors.Is(err, reconcile.ErrClosing) {
 		return err
 	}
 	return nil

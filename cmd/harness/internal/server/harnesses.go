@@ -90,7 +90,7 @@ func (s *Server) remove(r *http.Request) (struct{}, error) {
 	if err := s.Loader.RemoveScratchpad(name); err != nil {
 		return struct{}{}, err
 	}
-	if err := s.Controller.Settle(ctx, name); err != nil {
+	if err := s.Controller.WaitStable(ctx, name); err != nil {
 		return struct{}{}, err
 	}
 	// One that never wrote a log has left nothing to forget.

@@ -4,26 +4,63 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 
 	"harness/cmd/harness/internal/api"
 	"harness/reconcile"
+	"harness/schema"
 	"harness/status"
 )
 
-func (s *Server) trigger(r *http.Request) (status.Record, error) {
+func (s *Server) trigger(w http.ResponseWriter, r *http.Request) error {
 	eventFile := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBody)+bytes.MinRead))
 	if _, err := eventFile.ReadFrom(r.Body); err != nil {
-		return status.Record{}, reconcile.Refuse(reconcile.ErrInvalid, "the event file: %v", err)
+		return reconcile.Refuse(reconcile.ErrInvalid, "the event file: %v", err)
 	}
-	return s.Controller.Trigger(r.PathValue("name"), eventFile.Bytes())
+	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
+		return s.Controller.Trigger(r.PathValue("name"), eventFile.Bytes(), keepUntil)
+	})
+}
+
+// replyWithRun replies with the record that get returns. With ?keep the reply then stays
+// open, and with that or ?wait get is given a channel that is closed when the client is done.
+func (s *Server) replyWithRun(w http.ResponseWriter, r *http.Request, get func(<-chan struct{}) (status.Record, error)) error {
+	keep := queryFlag(r, "keep")
+	var clientDone chan struct{}
+	if keep || queryFlag(r, "wait") {
+		clientDone = make(chan struct{})
+		defer func() {
+			// A client that is cut off by a handover is not done, and asks the next controller.
+			if s.Closing.Err() == nil {
+				close(clientDone)
+			}
+		}()
+	}
+	record, err := get(clientDone)
+	if err != nil {
+		return err
+	}
+	if !keep {
+		return reply(w, http.StatusOK, record)
+	}
+	ctx, done := s.lasting(r)
+	defer done()
+	w.Header().Set("Content-Type", "application/json")
+	if json.NewEncoder(w).Encode(record) == nil && http.NewResponseController(w).Flush() == nil {
+		<-ctx.Done()
+	}
+	return nil
 }
 
 func (s *Server) retry(r *http.Request, which api.Retry) ([]status.Record, error) {
 	if (which.RunID > 0) == which.Failed {
 		return nil, reconcile.Refuse(reconcile.ErrInvalid, `give either "run_id" or "failed"`)
 	}
-	return s.Controller.Retry(r.PathValue("name"), max(which.RunID, 0))
+	if which.From != "" && !schema.IsHarnessName(which.From) {
+		return nil, reconcile.Refuse(reconcile.ErrInvalid, "%q is not the name of a job", which.From)
+	}
+	return s.Controller.Retry(r.PathValue("name"), which.From, max(which.RunID, 0))
 }
 
 func (s *Server) runs(r *http.Request) ([]status.Record, error) {
@@ -39,22 +76,33 @@ func (s *Server) runs(r *http.Request) ([]status.Record, error) {
 	return records, err
 }
 
-func (s *Server) run(r *http.Request) (status.Record, error) {
+func (s *Server) run(w http.ResponseWriter, r *http.Request) error {
 	name := r.PathValue("name")
 	id, err := number("the run id", r.PathValue("id"))
 	if err != nil {
-		return status.Record{}, err
+		return err
 	}
-	if !queryFlag(r, "wait") {
+	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
+		if keepUntil != nil {
+			if err := s.Controller.Keep(status.RunRef{Harness: name, ID: id}, keepUntil); err != nil {
+				return status.Record{}, err
+			}
+		}
+		if queryFlag(r, "wait") {
+			return s.awaitRun(r, name, id)
+		}
 		return s.Store.Run(name, id)
-	}
+	})
+}
+
+func (s *Server) awaitRun(r *http.Request, name string, id int64) (status.Record, error) {
 	ctx, done := s.lasting(r)
 	defer done()
 	// Subscribed first, so that the end cannot fall between the reading and the waiting.
 	changes := s.Statuses.Subscribe()
 	defer changes.Close()
 	record, err := s.Store.Run(name, id)
-	for err == nil && !record.Outcome.Finished() {
+	for err == nil && !record.Finished() {
 		var batch []status.Change
 		if batch, err = changes.Next(ctx); err != nil {
 			return record, reconcile.Refuse(reconcile.ErrUnavailable, "%v", cmp.Or(context.Cause(ctx), err))

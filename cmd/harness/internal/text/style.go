@@ -46,18 +46,19 @@ func State(s status.State) Span {
 	return style.Of(string(s))
 }
 
-// Outcome returns an outcome in its colour.
-func Outcome(o status.Outcome) Span {
+// RunWord returns a run's outcome in its colour, or its phase if it has not finished.
+func RunWord(r *status.Record) Span {
+	if !r.Finished() {
+		return Accent.Of(r.Word())
+	}
 	style := Dim
-	switch o {
+	switch r.Outcome {
 	case status.RunSuccess:
 		style = Good
-	case status.RunQueued, status.RunRunning:
-		style = Accent
 	case status.RunMissed, status.RunInterrupted:
 		style = Warn
 	case status.RunFailed, status.RunTimedOut, status.RunBudgetExceeded:
 		style = Bad
 	}
-	return style.Of(string(o))
+	return style.Of(r.Word())
 }

@@ -144,7 +144,8 @@ func RunNote(r *status.Record) string {
 		add(*r.ExitCode != 0, "exit "+strconv.Itoa(*r.ExitCode))
 	}
 	add(r.Coalesced > 1, Count(r.Coalesced, "firing"))
-	add(r.RetryOf != 0, "retry of "+strconv.FormatInt(r.RetryOf, 10))
+	add(r.RetryOf != 0, "retry of "+strings.TrimSpace(r.RetryFrom+" "+strconv.FormatInt(r.RetryOf, 10)))
+	add(r.Retried, "retried")
 	add(r.Iteration > 1, "round "+strconv.Itoa(r.Iteration))
 	if r.Usage != nil {
 		add(r.Usage.DeniedTools > 0, Count(r.Usage.DeniedTools, "tool call")+" denied")

@@ -92,7 +92,7 @@ func (d *detail) latest(h *status.Harness) int64 {
 func (d *detail) recentOutcomes(most int) string {
 	var out strings.Builder
 	for _, r := range slices.Backward(d.runs[:min(len(d.runs), max(most, 0))]) {
-		out.WriteString(mark(r.Outcome).String())
+		out.WriteString(mark(&r).String())
 	}
 	return out.String()
 }
@@ -113,11 +113,11 @@ func (d *detail) runRows(now time.Time) *text.Window {
 			}
 		}
 		took := text.Took(r, now)
-		if r.Outcome == status.RunRunning {
+		if r.InFlight() {
 			took = age(now.Sub(r.StartedAt))
 		}
-		result := mark(r.Outcome)
-		result.Text += " " + string(r.Outcome)
+		result := mark(r)
+		result.Text += " " + r.Word()
 		plain := text.Plain.Of
 		t.Add(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
 			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost),

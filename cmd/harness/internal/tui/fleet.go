@@ -121,7 +121,7 @@ func harnessRow(h *status.Harness, now time.Time) text.Row {
 		queued = strconv.Itoa(h.Queued)
 	}
 	if r := h.LastRun; r != nil {
-		last = mark(r.Outcome)
+		last = mark(r)
 		last.Text += " " + age(now.Sub(cmp.Or(r.EndedAt, r.StartedAt, r.QueuedAt)))
 	}
 	return text.NewRow(text.Plain.Of(h.Name), text.Dim.Of(string(h.Kind)), state(h), text.Dim.Of(since), last,

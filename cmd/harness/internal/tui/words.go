@@ -29,13 +29,13 @@ func state(h *status.Harness) text.Span {
 	return s.Style.Of(sign + " " + s.Text)
 }
 
-// mark is an outcome in one cell.
-func mark(o status.Outcome) text.Span {
-	style, sign := text.Outcome(o).Style, "–"
+// mark is a run's outcome or phase in one cell.
+func mark(r *status.Record) text.Span {
+	style, sign := text.RunWord(r).Style, "–"
 	switch {
-	case o == status.RunQueued:
+	case r.Phase == status.PhaseQueued:
 		sign = "○"
-	case o == status.RunRunning:
+	case !r.Finished():
 		sign = "●"
 	case style == text.Good:
 		sign = "✓"

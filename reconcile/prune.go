@@ -1,0 +1,194 @@
+package reconcile
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"harness/schema"
+	"harness/status"
+)
+
+// retainFor is how long an unhandled event is kept past keep_runs.
+const retainFor = 30 * 24 * time.Hour
+
+// pruning is what one transaction prunes of one harness. Its files go once that is committed.
+type pruning struct {
+	harness *harness
+	// leftHistory counts the runs that keep_runs no longer applies to.
+	leftHistory int
+	// deleted runs lose all their files, and retained ones their output.
+	deleted, retained []status.Record
+	worktrees         []string
+	spared            bool
+}
+
+// prune applies keep_runs to a harness, and the limits on the runs that are retained past it.
+func (c *Controller) prune(t *turn, h *harness) pruning {
+	p := pruning{harness: h}
+	isJob := h.def != nil && h.def.IsJob()
+	if isJob && h.observed.Finished > h.def.KeepRuns {
+		for _, r := range c.withoutNeeded(t, &p, t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)) {
+			p.leftHistory++
+			if r.Unhandled() {
+				p.retain(t, r)
+			} else {
+				p.delete(t, r)
+			}
+		}
+	}
+	if !h.checkRetained && len(p.retained) == 0 {
+		return p
+	}
+	for _, r := range c.withoutNeeded(t, &p, t.tx.RetainedNoLonger(h.name, c.clock.wall.Add(-retainFor))) {
+		p.delete(t, r)
+	}
+	// A spared run may be a retried one, which must not count towards the excess.
+	if isJob && !p.spared {
+		for _, r := range c.withoutNeeded(t, &p, t.tx.RetainedBeyond(h.name, h.def.MaxQueue)) {
+			p.delete(t, r)
+		}
+	}
+	return p
+}
+
+// isNeeded reports whether a client waits on a run, or another run's event has yet to be made from its files.
+func (c *Controller) isNeeded(t *turn, run status.RunRef) bool {
+	h := c.harnesses[run.Harness]
+	return (h != nil && h.watchers[run.ID] > 0) || t.needed[run] || c.files.InUse(run)
+}
+
+func (c *Controller) withoutNeeded(t *turn, p *pruning, runs []status.Record) []status.Record {
+	count := len(runs)
+	runs = slices.DeleteFunc(runs, func(r status.Record) bool { return c.isNeeded(t, r.Ref()) })
+	p.spared = p.spared || len(runs) < count
+	return runs
+}
+
+func (p *pruning) delete(t *turn, r status.Record) {
+	t.tx.DeleteRun(r.Ref())
+	p.deleted = append(p.deleted, r)
+	if r.Worktree != "" {
+		p.worktrees = append(p.worktrees, r.Worktree)
+	}
+}
+
+// retain keeps what a retry needs: the record, the event, and a worktree that the run was given.
+func (p *pruning) retain(t *turn, r status.Record) {
+	if r.Worktree != "" && !r.SharesWorktree {
+		p.worktrees = append(p.worktrees, r.Worktree)
+		r.Worktree = ""
+	}
+	r.OutputPruned = true
+	t.tx.PutRun(&r)
+	t.tx.Retain(r.Ref())
+	p.retained = append(p.retained, r)
+}
+
+// finishPruning follows the commit of a pruning.
+func (c *Controller) finishPruning(p pruning) {
+	h := p.harness
+	h.observed.Finished -= p.leftHistory
+	h.checkRetained = p.spared
+	if p.spared {
+		c.sparing[h] = struct{}{}
+	}
+	if len(p.deleted)+len(p.retained) == 0 {
+		return
+	}
+	c.workers.Go(func() {
+		for _, r := range p.retained {
+			c.removeFiles(r.Ref(), status.OutputFiles)
+		}
+		for _, r := range p.deleted {
+			c.removeFiles(r.Ref(), status.RunFiles)
+		}
+		c.removeWorktrees(p.worktrees)
+	})
+	for _, r := range p.deleted {
+		if r.Unhandled() {
+			c.notify(func() { c.reportDropped(h, &r) })
+		}
+	}
+}
+
+// reportDropped tells of an unhandled event that has been deleted.
+func (c *Controller) reportDropped(h *harness, r *status.Record) {
+	text := fmt.Sprintf("%s (run %d) was never retried, and its event is now deleted: "+
+		"a job keeps at most max_queue unhandled events, for 30 days", h.name, r.RunID)
+	c.log.Info("an unhandled event was dropped", "level", "warn", "harness", h.name, "run", r.RunID)
+	c.addAlert(status.Alert{Kind: schema.AlertSkipped, Harness: h.name, RunID: r.RunID, Text: text, At: c.clock.wall})
+	h.observed.AddSkipped(r.RunID, status.ReasonExpired, c.clock.wall)
+	c.save(h)
+	c.enqueue(h)
+}
+
+// checkRetained has this turn's commit look for retained runs to prune.
+func (c *Controller) checkRetained(h *harness) {
+	h.checkRetained = true
+	c.save(h)
+}
+
+// pruneSpared has this turn's commit look again at the runs that pruning has passed over.
+func (c *Controller) pruneSpared() {
+	for h := range c.sparing {
+		c.save(h)
+	}
+	clear(c.sparing)
+}
+
+// Keep spares a run from pruning until a channel is closed. If the controller
+// ends first, the next one spares it for long enough to be asked again.
+func (c *Controller) Keep(run status.RunRef, until <-chan struct{}) error {
+	return c.call(func(*turn) error {
+		c.watch(run, until)
+		return nil
+	})
+}
+
+func (c *Controller) watch(run status.RunRef, until <-chan struct{}) {
+	h := c.harnesses[run.Harness]
+	if h == nil {
+		return
+	}
+	h.watchers[run.ID]++
+	c.save(h)
+	c.workers.Go(func() {
+		select {
+		case <-c.background.Done():
+		case <-until:
+			c.notify(func() {
+				h.watchers[run.ID]--
+				if h.watchers[run.ID] == 0 {
+					delete(h.watchers, run.ID)
+				}
+				c.save(h)
+			})
+		}
+	})
+}
+
+func (c *Controller) removeFiles(run status.RunRef, files []status.RunFile) {
+	if err := c.files.Remove(run, files); err != nil {
+		c.log.Error(err, "cannot remove a run's files")
+	}
+}
+
+// removeWorktrees removes each that no record names and that holds no work.
+func (c *Controller) removeWorktrees(worktrees []string) {
+	for _, worktree := range worktrees {
+		c.removeWorktree(worktree, func(*status.Record) bool { return true })
+	}
+}
+
+// removeWorktree removes a worktree that holds no work, unless a record that names it needs it.
+func (c *Controller) removeWorktree(worktree string, needs func(*status.Record) bool) (freedBytes int64) {
+	freedBytes, err := c.runner.RemoveWorktree(c.background, worktree, func() bool {
+		users, err := c.opts.Store.WorktreeUsers(worktree)
+		return err != nil || slices.ContainsFunc(users, func(r status.Record) bool { return needs(&r) })
+	})
+	if err != nil && c.background.Err() == nil {
+		c.log.Error(err, "cannot prune a worktree", "worktree", worktree)
+	}
+	return freedBytes
+}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package spool
-
-import "errors"
-
-func syncFileSystem(string) error { return errors.ErrUnsupported }
