@@ -43,7 +43,8 @@ func runs(pid int) bool {
 
 func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	const parent, leaver = "sleep 300 & echo $!; wait", "sleep 300 & echo $!"
-	unsaved, orphaned := rand.Text(), rand.Text()
+	unsaved := rand.Text()
+	orphaned := rand.Text()
 
 	known, knownChild, _ := session(t, parent)
 	marked, markedChild, _ := session(t, parent, tokenVariable+"="+unsaved)
@@ -72,7 +73,12 @@ func TestLeftoversAreEndedAndNoStranger(t *testing.T) {
 	tended, _, _ := session(t, parent)
 	r.record(r.allocate(), rosterEntry{Token: "its keeper lives", Identity: tended})
 	r.self = dead
-	for token, identity := range map[string]Identity{"a": known, unsaved: {}, orphaned: dead, "b": reused, "c": rebooted, "d": gone, "e": removed} {
+	// Tokens are random, because any process on the machine that carries one is ended, those of other tests too.
+	identities := map[string]Identity{unsaved: {}, orphaned: dead}
+	for _, identity := range []Identity{known, reused, rebooted, gone, removed} {
+		identities[rand.Text()] = identity
+	}
+	for token, identity := range identities {
 		slot := r.allocate()
 		r.record(slot, rosterEntry{Token: token, Identity: identity, Grace: 20 * time.Millisecond})
 		if identity == removed {
