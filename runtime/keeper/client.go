@@ -271,7 +271,7 @@ func processOf(m *message) Process {
 	return p
 }
 
-// Terminate sends SIGTERM to a whole tree. Its exit is told once all of the tree has gone.
+// Terminate sends SIGTERM to a whole tree. Its exit is reported once all of the tree has gone.
 func (c *Client) Terminate(token string) { c.notify(&message{Op: opTerminate, Token: token}) }
 
 // Kill is Terminate with SIGKILL.

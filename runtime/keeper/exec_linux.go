@@ -19,7 +19,8 @@ const (
 
 // childArgs is a forkRequest in the form that system calls take.
 type childArgs struct {
-	// stack is for a child that shares the keeper's memory. The linker holds a chain of nosplit functions far below its size.
+	// stack is for a child that shares the keeper's memory.
+	// The linker keeps every chain of nosplit functions far below this size.
 	stack     [4096]byte
 	path, dir *byte
 	argv, env []*byte

@@ -22,7 +22,8 @@ The service carries this shell's PATH, so that it finds the agents that you find
 It carries no API key: give those to a harness with env_file.`,
 		Example: "  harness service install\n  harness service print --manager launchd",
 	}
-	name := cmd.PersistentFlags().String("manager", service.Native(), "use the service manager of this `NAME`: systemd or launchd")
+	name := cmd.PersistentFlags().String("manager", service.Native(),
+		"use the service manager of this `NAME`: systemd or launchd")
 	sub := func(use, short string, run func(*cobra.Command, service.Manager, service.Daemon) error) {
 		cmd.AddCommand(&cobra.Command{
 			Use: use, Short: short, Example: "  harness service " + use, Args: needs(),

@@ -80,7 +80,8 @@ func For(name string, p places.Places) (Manager, bool) {
 // Install writes the file and enables it for the next login.
 func (m Manager) Install(ctx context.Context, d Daemon) error {
 	if strings.Contains(d.Executable, "/go-build") {
-		return errors.New("`go run` made this binary, and it will not last; run `go install ./cmd/harness` and use that one")
+		return errors.New("`go run` made this binary, and it will not last; " +
+			"run `go install ./cmd/harness` and use that one")
 	}
 	content, err := m.Render(d)
 	if err != nil {

@@ -13,9 +13,10 @@ func systemd(p places.Places) Manager {
 	const unit = "harness.service"
 	systemctl := func(args ...string) []string { return append([]string{"systemctl", "--user"}, args...) }
 	return Manager{
-		Path:    filepath.Join(p.ConfigHome(), "systemd", "user", unit),
-		Render:  Unit,
-		Advice:  "Its log is `journalctl --user -u harness`. To keep it running after you log out, run `loginctl enable-linger`.",
+		Path:   filepath.Join(p.ConfigHome(), "systemd", "user", unit),
+		Render: Unit,
+		Advice: "Its log is `journalctl --user -u harness`. " +
+			"To keep it running after you log out, run `loginctl enable-linger`.",
 		enable:  [][]string{systemctl("daemon-reload"), systemctl("enable", unit)},
 		start:   [][]string{systemctl("start", unit)},
 		disable: [][]string{systemctl("disable", "--now", unit)},
@@ -25,7 +26,8 @@ func systemd(p places.Places) Manager {
 // Unit renders a systemd user unit.
 func Unit(d Daemon) (string, error) {
 	if strings.ContainsAny(strconv.Quote(d.Executable)[1:], `\'`) {
-		return "", fmt.Errorf("systemd cannot run %q, whose path has a quote, a backslash or a control character; install it elsewhere", d.Executable)
+		return "", fmt.Errorf("systemd cannot run %q, whose path has a quote, a backslash or a control character; "+
+			"install it elsewhere", d.Executable)
 	}
 	var env strings.Builder
 	for _, v := range d.Env {
