@@ -105,11 +105,13 @@ func diffTables[T valued](section schema.Section, old, next map[string]T, report
 		case !is:
 			c.Change = Removed
 		case !was:
-			c.Change, c.Keys = Added, diffKeys("", nil, b.Values())
+			c.Change = Added
+			c.Keys = diffKeys("", nil, b.Values())
 		case a == b:
 			continue
 		default:
-			c.Change, c.Keys = Changed, diffKeys("", a.Values(), b.Values())
+			c.Change = Changed
+			c.Keys = diffKeys("", a.Values(), b.Values())
 		}
 		report(c, a, b)
 	}
@@ -138,7 +140,7 @@ func diffNamed(a, b *Harness, otherKeys bool) (changes []KeyChange) {
 		was := a.named[named.path]
 		differs := was != nil && !was.equal(b.named[named.path])
 		if named.key == "env_file" {
-			// An env file counts by its values, and those of a restored harness are known only by digest.
+			// An env file counts by its values, and a copy of release 0.1.0 has only their digest.
 			differs = named.path != "" && a.ExecDigest != b.ExecDigest && (differs || !otherKeys)
 		}
 		if differs {

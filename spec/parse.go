@@ -38,8 +38,7 @@ type excerpt struct {
 	first int // the number of its first line
 }
 
-// split cuts a file before each table, so that a save costs only the tables
-// that it changed and a syntax error in one does not hide the errors of others.
+// split cuts a file before each table, so that a syntax error in one does not hide the errors of others.
 // A file whose tables do not each stand in one place is left whole.
 func split(path, text string) []excerpt {
 	starts := tableStarts(text)
@@ -60,16 +59,22 @@ func split(path, text string) []excerpt {
 func tableStarts(text string) (starts []int) {
 	const maxFaults = 100
 	var current key
-	seen, divisible := map[key]bool{}, true
+	seen := map[key]bool{}
+	divisible := true
 	for from, faults := 0, 0; faults < maxFaults; faults++ {
 		err := outline.Walk(text[from:], func(parts []string, offset int) {
-			k, whole := keyOf(parts)
-			if offset += from; !divisible || whole && k == current && text[offset] == '[' || current != (key{}) && text[offset] != '[' {
+			k, named := keyOf(parts)
+			offset += from
+			isHeader := text[offset] == '['
+			inTable := current != (key{})
+			if !divisible || inTable && (!isHeader || named && k == current) {
 				return
 			}
 			start := lineStart(text, offset)
-			divisible = whole && !seen[k] && text[offset] == '[' && strings.Trim(text[start:offset], " \t") == ""
-			current, seen[k], starts = k, true, append(starts, start)
+			divisible = named && isHeader && !seen[k] && strings.Trim(text[start:offset], " \t") == ""
+			current = k
+			seen[k] = true
+			starts = append(starts, start)
 		})
 		fault, faulty := errors.AsType[*outline.Error](err)
 		if !divisible || errors.Is(err, outline.ErrTooDeep) {
@@ -124,9 +129,11 @@ func (c *cursor) seek(offset int) position {
 	passed := c.text[c.offset:offset]
 	if i := strings.LastIndexByte(passed, '\n'); i >= 0 {
 		c.lines += strings.Count(passed, "\n")
-		passed, c.runes = passed[i+1:], 0
+		passed = passed[i+1:]
+		c.runes = 0
 	}
-	c.offset, c.runes = offset, c.runes+utf8.RuneCountInString(passed)
+	c.offset = offset
+	c.runes += utf8.RuneCountInString(passed)
 	return position{line: c.first + c.lines, column: c.runes + 1}
 }
 
@@ -136,7 +143,8 @@ type positions map[string]position
 func pathID(path []string) string { return strings.Join(path, "\x00") }
 
 func (e excerpt) positions() positions {
-	found, c := positions{}, cursor{excerpt: e}
+	found := positions{}
+	c := cursor{excerpt: e}
 	_ = outline.Walk(e.text, func(path []string, offset int) {
 		at := c.seek(offset)
 		for ; len(path) > 0; path = path[:len(path)-1] {
@@ -152,13 +160,16 @@ func (e excerpt) positions() positions {
 
 // locate places a problem at its key, or else at the nearest table above that.
 func (found positions) locate(in excerpt, p schema.Problem) schema.Problem {
-	p.File, p.Line, p.Column = in.path, in.first, 1
+	p.File = in.path
+	at := position{line: in.first, column: 1}
 	for path := p.Key; len(path) > 0; path = path[:len(path)-1] {
-		if at, ok := found[pathID(path)]; ok {
-			p.Line, p.Column = at.line, at.column
+		if written, ok := found[pathID(path)]; ok {
+			at = written
 			break
 		}
 	}
+	p.Line = at.line
+	p.Column = at.column
 	return p
 }
 

@@ -195,7 +195,8 @@ func (r *reader) update(e *cacheEntry, got fetched) {
 	}
 	if e.unwatched {
 		r.warning.Do(func() {
-			r.log.Info("cannot watch a directory, so saves are found by polling", "level", "warn", "error", got.watchErr.Error())
+			r.log.Info("cannot watch a directory, so saves are found by polling",
+				"level", "warn", "error", got.watchErr.Error())
 		})
 	}
 }

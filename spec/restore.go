@@ -28,13 +28,13 @@ func (c *config) copyOf(s *source) *lastgood.Copy {
 	saved := &lastgood.Copy{Path: s.path, Text: s.good.file.text()}
 	for k, t := range s.good.tables {
 		if h, ok := t.value.(*Harness); ok && h.EnvFile != "" {
-			put(&saved.Exec, k.Name, h.ExecDigest)
+			addEntry(&saved.Exec, k.Name, h.ExecDigest)
 		}
 	}
 	if g := s.guard; g != nil {
 		saved.Project = &lastgood.Project{Name: s.project, Index: g.index, Wire: g.wire, Waiting: g.needsUp}
 		for path, data := range s.good.namedData() {
-			put(&saved.Project.Files, path, data)
+			addEntry(&saved.Project.Files, path, data)
 		}
 		if string(g.raw) != saved.Text {
 			saved.Project.Raw = g.raw
@@ -49,14 +49,14 @@ func (c *config) copyOf(s *source) *lastgood.Copy {
 	for _, path := range s.good.envFiles {
 		file := s.good.named[path]
 		if _, err := file.vars(); err == nil {
-			put(&saved.Env, path, file.data)
+			addEntry(&saved.Env, path, file.data)
 		}
 	}
 	return saved
 }
 
-// put makes the map only when it is needed, so that a copy equals the one that is read back.
-func put[T any](m *map[string]T, name string, value T) {
+// addEntry makes the map only when it is needed, so that a copy equals the one that is read back.
+func addEntry[T any](m *map[string]T, name string, value T) {
 	if *m == nil {
 		*m = map[string]T{}
 	}

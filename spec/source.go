@@ -84,7 +84,7 @@ func (c *config) examine(s *source) {
 	file := c.readSource(s)
 	v := c.versionOf(s, file.content)
 	s.latest = v
-	transient, tooEarly := c.noteUnreadable(s, v, file)
+	transient, tooEarly := c.scheduleRetries(s, v, file)
 	if tooEarly {
 		return
 	}
@@ -164,9 +164,9 @@ func (c *config) readNamed(s *source, path string) *content {
 	return file.content
 }
 
-// noteUnreadable sets the retries for the files of a version that could not be used as they are. It reports
-// whether the version has a transient error, and whether it is too early to show that.
-func (c *config) noteUnreadable(s *source, v *version, file reading) (transient, tooEarly bool) {
+// scheduleRetries asks for another look at each file of a version that is busy, stuck or held back. It
+// reports whether the version has a transient error, and whether it is too early to show that.
+func (c *config) scheduleRetries(s *source, v *version, file reading) (transient, tooEarly bool) {
 	note := func(file reading) {
 		s.retryBy(file.retryAt)
 		if file.transient() {

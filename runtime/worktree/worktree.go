@@ -114,7 +114,9 @@ func (g Git) obtain(ctx context.Context, workdir, sha string) error {
 		return nil
 	}
 	// These options leave the person's refs, tags and FETCH_HEAD as they are.
-	fetch := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "origin", sha}
+	fetch := []string{
+		"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "origin", sha,
+	}
 	_, err := g.run(ctx, workdir, fetch...)
 	if err != nil {
 		// It reads every worktree's entry, and may have met one that was being made.

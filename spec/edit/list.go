@@ -24,7 +24,8 @@ func relist(written string, items []any, eol string) (string, bool) {
 		return "", false
 	}
 	all[0] = all[0][1:]
-	opening, closing := "[", all[len(all)-1]
+	opening := "["
+	closing := all[len(all)-1]
 	indent := strings.TrimSuffix(closing, "]") + "  "
 	var lines []listLine
 	var notes string
@@ -34,7 +35,9 @@ func relist(written string, items []any, eol string) (string, bool) {
 		case !ok:
 			return "", false
 		case len(line.items) > 0:
-			if line.notes, notes = notes, ""; i > 0 {
+			line.notes = notes
+			notes = ""
+			if i > 0 {
 				indent = text[:len(text)-len(strings.TrimLeft(text, blanks))]
 			}
 			lines = append(lines, line)
@@ -69,7 +72,8 @@ func relist(written string, items []any, eol string) (string, bool) {
 		}
 		pass(lines[:i])
 		line := lines[i]
-		lines, items = lines[i+1:], items[len(line.items):]
+		lines = lines[i+1:]
+		items = items[len(line.items):]
 		if len(items) > 0 && !strings.HasSuffix(line.code, ",") {
 			line.code += ","
 		}

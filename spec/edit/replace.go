@@ -33,7 +33,7 @@ func replaceFile(path string, old, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	if to, err := os.Readlink(path); err == nil && disk.Stat(path) == (disk.Stamp{}) {
+	if to, err := os.Readlink(path); err == nil && !disk.Stat(path).Exists() {
 		return fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, to)
 	}
 	steps := disk.Steps(path)

@@ -62,7 +62,8 @@ func (t *Table) Save(changes ...Change) (Saved, error) {
 	if err := replaceFile(t.Path, t.data, data); err != nil {
 		return Saved{File: t.Path}, err
 	}
-	saved.Changed, saved.Watched = true, after.Daemon.WatchConfig
+	saved.Changed = true
+	saved.Watched = after.Daemon.WatchConfig
 	return saved, nil
 }
 

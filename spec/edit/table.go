@@ -93,7 +93,8 @@ func Open(o spec.Options, name, file string) (*Table, error) {
 		}
 		switch {
 		case len(found) > 1:
-			return nil, fmt.Errorf("[%s] stands in both %s and %s; choose one with --file", Key(header...), found[0].Path, found[1].Path)
+			return nil, fmt.Errorf("[%s] stands in both %s and %s; choose one with --file",
+				Key(header...), found[0].Path, found[1].Path)
 		case len(found) == 1:
 			return found[0], nil
 		case len(header) == 1:
@@ -159,7 +160,9 @@ func sourcesFor(o spec.Options, project, file string) ([]spec.Source, error) {
 		}
 		// It is a new drop-in or a project that is not up; Save refuses a file that nothing reads.
 		s := spec.Source{Path: file, Context: sources[0].Context}
-		if s.Context.Dir, s.Context.Origin = filepath.Dir(file), schema.DropIn; filepath.Base(file) == spec.ProjectFile {
+		s.Context.Dir = filepath.Dir(file)
+		s.Context.Origin = schema.DropIn
+		if filepath.Base(file) == spec.ProjectFile {
 			s.Context.Origin = schema.Project
 		}
 		return []spec.Source{s}, nil
@@ -193,7 +196,8 @@ func (t *Table) load() (err error) {
 		return problem
 	}
 	value := Get(root, t.Header...)
-	if t.Values, _ = value.(schema.Table); t.Values == nil && value != nil {
+	t.Values, _ = value.(schema.Table)
+	if t.Values == nil && value != nil {
 		return fmt.Errorf("%s: %s is not a table; mend it in an editor", t.Path, Key(t.Header...))
 	}
 	return nil

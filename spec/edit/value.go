@@ -56,7 +56,8 @@ func ParseValue(t schema.Type, text string) (any, error) {
 		_, ok = value.(bool)
 		want = "true or false"
 	case schema.TypeInt, schema.TypeNumber:
-		ok, want = isNumber(value), "a number"
+		ok = isNumber(value)
+		want = "a number"
 	case schema.TypeDuration, schema.TypeSize:
 		if isNumber(value) {
 			return value, nil

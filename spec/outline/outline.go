@@ -92,10 +92,12 @@ func (s *scanner) file() error {
 			}
 			continue
 		}
-		item, closer := Item{Kind: Header, Key: Span{Start: s.at}, Parent: -1}, "]"
+		item := Item{Kind: Header, Key: Span{Start: s.at}, Parent: -1}
+		closer := "]"
 		s.at++
 		if s.take("[") {
-			item.Kind, closer = ArrayHeader, "]]"
+			item.Kind = ArrayHeader
+			closer = "]]"
 		}
 		s.path = s.path[:0]
 		if _, err := s.key(); err != nil {
@@ -105,7 +107,8 @@ func (s *scanner) file() error {
 			return s.fail(ErrSyntax)
 		}
 		base = len(s.path)
-		item.Own, item.Key.End = base, s.at
+		item.Own = base
+		item.Key.End = s.at
 		header = s.emit(item)
 	}
 	return nil

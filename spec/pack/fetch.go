@@ -80,7 +80,8 @@ func (f *Fetched) fetch(ctx context.Context, src Source) error {
 	}
 	if _, err := repo.output(ctx, "cat-file", "-e", f.Pin.SHA+":"+folder+"/"+spec.ManifestFile); err != nil {
 		others, _ := repo.output(ctx, "ls-tree", "-d", "--name-only", f.Pin.SHA+":packages")
-		return fmt.Errorf("the repository has no %s/%s at %s; its packages are: %s", folder, spec.ManifestFile, ref, cmp.Or(strings.ReplaceAll(others, "\n", ", "), "none"))
+		return fmt.Errorf("the repository has no %s/%s at %s; its packages are: %s",
+			folder, spec.ManifestFile, ref, cmp.Or(strings.ReplaceAll(others, "\n", ", "), "none"))
 	}
 	dir := filepath.Join(f.scratch, "files")
 	if err := repo.export(ctx, f.Pin.SHA+":"+folder, dir); err != nil {
@@ -126,7 +127,10 @@ func (r repository) export(ctx context.Context, tree, dir string) error {
 	// Attributes could otherwise drop or rewrite files, or run the user's filters.
 	const verbatim = "* -export-ignore -export-subst -text -filter -ident !working-tree-encoding\n"
 	info := filepath.Join(string(r), "info")
-	if err := errors.Join(os.Mkdir(dir, 0o700), os.MkdirAll(info, 0o700), os.WriteFile(filepath.Join(info, "attributes"), []byte(verbatim), 0o600)); err != nil {
+	if err := errors.Join(os.Mkdir(dir, 0o700), os.MkdirAll(info, 0o700)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(info, "attributes"), []byte(verbatim), 0o600); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
