@@ -40,7 +40,7 @@ func TestARenamedJobFiresUnderOneNameAtATime(t *testing.T) {
 		r.Eventually("a run of the new job", func() bool {
 			sent++
 			reply, err := postFaultHook(listener, fmt.Sprint(sent))
-			if err != nil || len(reply.Firings) > 1 {
+			if err != nil || len(reply.Firings) != 1 {
 				t.Fatalf("delivery %d: %+v, %v", sent, reply, err)
 			}
 			return r.Run("describe", "new").Code == 0 && len(r.Runs("new")) > 0

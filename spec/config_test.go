@@ -272,6 +272,35 @@ func TestUnchangedEntriesKeepTheirPointers(t *testing.T) {
 	}
 }
 
+func TestAnEditChangesOnlyItsOwnHarness(t *testing.T) {
+	s := newSite(t)
+	s.write("harness.toml", resident("a", "1")+resident("b", "1")+resident("c", "1")+resident("gone", "1"))
+	before := s.look()
+	s.replace("harness.toml", resident("a", "1")+resident("b", "2")+resident("c", "1")+resident("new", "1"))
+	if got := s.look().ChangedSince(before); !slices.Equal(got, []string{"b", "gone", "new"}) {
+		t.Errorf("changed: %v", got)
+	}
+}
+
+func TestASpawnGetsTheLastGoodEnvFileButNoLastGoodPrompt(t *testing.T) {
+	const good = "A=1\nB=2\n"
+	s := newSite(t)
+	s.write("env", good)
+	s.write("ask.md", "Hello")
+	s.write("harness.toml", "[harness.a]\nharness = \"codex\"\nprompt_file = \"ask.md\"\n"+withEnv)
+	h := s.look().Harnesses["a"]
+	for text, want := range map[string]string{"A=\"1\nB=2\n": good, "": good, "A=3\nB=4\n": "A=3\nB=4\n"} {
+		s.write("env", text)
+		if got, err := h.ReadFile(h.EnvFile); string(got) != want || err != nil {
+			t.Errorf("with %q on disk: %q, %v", text, got, err)
+		}
+	}
+	s.remove("ask.md")
+	if _, err := h.ReadFile(h.PromptFile); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("without the prompt: %v", err)
+	}
+}
+
 func TestEnvFileValuesArePartOfWhatIsExecuted(t *testing.T) {
 	s := newSite(t)
 	s.write("env", "TOKEN=first-secret\nB=2\n")

@@ -177,6 +177,18 @@ func TestABrieflyMissingProjectFileStartsNoWait(t *testing.T) {
 	}
 }
 
+func TestAWaitingProjectSaysWhetherItsFileIsGone(t *testing.T) {
+	s := newShop(t, func(shop) {})
+	s.remove(shopFile)
+	if h := s.l.Reload().Harnesses["shop/web"]; !h.Waiting || !h.FileGone {
+		t.Errorf("without the file: waiting %v, gone %v", h.Waiting, h.FileGone)
+	}
+	s.edit("2")
+	if h := s.l.Reload().Harnesses["shop/web"]; !h.Waiting || h.FileGone {
+		t.Errorf("with another file: waiting %v, gone %v", h.Waiting, h.FileGone)
+	}
+}
+
 func TestARefusedUpChangesNothing(t *testing.T) {
 	s := newShop(t, func(shop) {})
 	root, good := s.path("../shop"), harnessTables([]byte(resident("web", "wire")))
