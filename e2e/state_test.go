@@ -133,3 +133,38 @@ func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 		})
 	}
 }
+
+// TestEventsAndAlertsThatTheFirstReleaseStillHeldAreTakenOver kills 0.1.0 while its journal and its outbox are in use.
+func TestEventsAndAlertsThatTheFirstReleaseStillHeldAreTakenOver(t *testing.T) {
+	t.Parallel()
+	old := rig.FirstRelease(t)
+	r := newEventRig(t)
+	// The notifier fails until the gate exists.
+	r.Save(faultHook + strings.Replace(alertsToFile, `"stdin"`, `"need=$HOME/gate", "stdin"`, 1) + notingJob("job", "") + manualJob("broken", "exit=3", ""))
+	if res := installBinary(r.Rig, old, "daemon", "--detach"); res.Code != 0 {
+		t.Fatal(res)
+	}
+	r.Run("trigger", "broken", "--wait")
+	r.WaitFile(r.State+"/outbox.json", "exited with code 3")
+	// With a file in the place of the job's directory, events cannot leave the journal.
+	obstacle := r.Write(r.State+"/jobs/job", "")
+	events := eventIDs(1, 5)
+	r.queue("job", events)
+	r.KillKeeper()
+	r.Check(os.Remove(obstacle))
+	if journals := r.Read(r.State+"/incoming/journal-0") + r.Read(r.State+"/incoming/journal-1"); strings.Count(journals, "v1 job ") != 5 {
+		t.Fatalf("the journal holds %q", journals)
+	}
+
+	r.Write("gate", "")
+	r.Start("")
+	waitAlert(r.Rig, "failed", "broken")
+	if reply := r.post("e1"); reply.Decision != "duplicate" {
+		t.Errorf("a redelivery got %+v", reply)
+	}
+	r.OK("resume", "job")
+	r.wantRan("job", events...)
+	if r.Exists(r.State+"/incoming") || r.Exists(r.State+"/outbox.json") || len(alertsSoFar(r.Rig)) != 1 {
+		t.Errorf("the old stores are still there, or the alerts are %+v", alertsSoFar(r.Rig))
+	}
+}
