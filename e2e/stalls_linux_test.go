@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -201,7 +202,7 @@ func startAsOwnUser(t *testing.T, r *rig.Rig, cmd *exec.Cmd) {
 	}
 }
 
-// The scripts' interpreter is on the mount, so only the exec itself blocks.
+// The scripts' interpreter is on the mount, where only the exec itself would look.
 func TestExecOnADeadMountHoldsUpNothingElse(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
@@ -213,31 +214,17 @@ func TestExecOnADeadMountHoldsUpNothingElse(t *testing.T) {
 	}
 	r.StartWithDeadMount(t, "mnt", config+residentTable("web", "", "probe", "hang"))
 	web := r.WaitState("web", "running").PID
-	keeper := r.Daemon().KeeperPID
-	// block returns a child of the keeper that waits for the mount.
-	block := func(name string) (pid int) {
-		start := r.Command("start", name)
-		r.Check(start.Start())
-		go start.Wait()
-		r.Eventually(name+" to block", func() bool {
-			for _, pid = range childrenOfProcess(keeper) {
-				// Until its exec, a child is a copy of the keeper.
-				if argv := procFile(pid, "cmdline"); argv == procFile(keeper, "cmdline") && strings.Contains(procFile(pid, "stat"), ") D ") {
-					return true
-				}
-			}
-			return false
-		})
-		return pid
+	block := func(name string) {
+		r.API(http.MethodPost, "/v1/harnesses/"+name+"/start", `{"no_wait": true}`)
+		r.WaitState(name, "starting")
 	}
 
-	blocked := block("stuck0")
+	block("stuck0")
 	for id := 1; id <= 20; id++ {
 		r.OK("trigger", "job")
 		r.WaitRun("job", id, "success")
 	}
-	r.Eventually("the blocked child to be killed", func() bool { return !rig.Alive(blocked) })
-	r.Eventually("the reason", func() bool { return strings.Contains(r.OK("describe", "stuck0", "--json"), "file system") })
+	r.Wait("stuck0", "the reason", func(h rig.Harness) bool { return h.LastExit != nil && strings.Contains(h.LastExit.Error, "mounts") })
 
 	block("stuck1")
 	r.OK("daemon", "restart")
@@ -245,14 +232,8 @@ func TestExecOnADeadMountHoldsUpNothingElse(t *testing.T) {
 	if r.Get("web").PID != web {
 		t.Errorf("the resident has changed: %+v", r.Get("web"))
 	}
-	blocked = block("stuck2")
+	block("stuck2")
 	r.Stop()
-	r.Eventually("the blocked child to go with the daemon", func() bool { return !rig.Alive(blocked) })
-}
-
-func procFile(pid int, name string) string {
-	content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return string(content)
 }
 
 func TestHealthCheckOnADeadMountFailsAndHoldsUpNothingElse(t *testing.T) {

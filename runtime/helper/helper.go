@@ -18,9 +18,7 @@ import (
 // mountTimeout is how long the file systems that a program needs get to answer.
 const mountTimeout = 5 * time.Second
 
-// Cmd is an exec.Cmd whose Run and Output first check that its file systems answer. Go starts a
-// program with vfork, and a vfork that blocks on a dead mount stops the whole process at the next
-// garbage collection. An ordinary system call that blocks there holds only its own thread.
+// Cmd is an exec.Cmd whose Run and Output first call AwaitMounts, for at most mountTimeout.
 type Cmd struct {
 	*exec.Cmd
 
@@ -57,16 +55,12 @@ func (c *Cmd) Output() ([]byte, error) {
 var mountChecks singleflight.Group
 
 func (c *Cmd) checkMounts() error {
-	dir := c.Dir
 	program := c.Path
 	if !filepath.IsAbs(program) {
-		program = filepath.Join(dir, program)
+		program = filepath.Join(c.Dir, program)
 	}
-	answered := mountChecks.DoChan(dir+"\x00"+program, func() (any, error) {
-		// statfs asks a network file system's server, where stat may be answered from a cache.
-		for _, path := range []string{dir, program, interpreterOf(program)} {
-			_ = syscall.Statfs(path, new(syscall.Statfs_t)) // an error is an answer, which exec will report
-		}
+	answered := mountChecks.DoChan(c.Dir+"\x00"+program, func() (any, error) {
+		AwaitMounts(c.Dir, program)
 		return nil, nil
 	})
 	select {
@@ -76,6 +70,16 @@ func (c *Cmd) checkMounts() error {
 		return c.ctx.Err()
 	case <-time.After(mountTimeout):
 		return fmt.Errorf("the file system of %s or of its directory has not answered in %s", program, mountTimeout)
+	}
+}
+
+// AwaitMounts returns once the file systems that starting a program needs have answered. Go starts a
+// program with vfork, and a vfork that blocks on a dead mount stops the whole process at the next
+// garbage collection. This call blocks there too, but holds only its own thread.
+func AwaitMounts(dir, program string) {
+	// statfs asks a network file system's server, where stat may be answered from a cache.
+	for _, path := range []string{dir, program, interpreterOf(program)} {
+		_ = syscall.Statfs(path, new(syscall.Statfs_t)) // an error is an answer, which exec will report
 	}
 }
 

@@ -238,8 +238,8 @@ func (c *Client) List(onExit func(token string, e Exit)) ([]Process, error) {
 func (c *Client) Resume() error { return c.do(&message{Op: opResume}) }
 
 // Spawn starts a process, or returns the one that has this token already. Besides the errors of
-// exec, it fails with ErrOldKeeper, with EMFILE or EAGAIN when the daemon is near its limit on open
-// files or on processes, and with ETIMEDOUT when a file system does not answer.
+// exec, it fails with ErrOldKeeper, and with EMFILE or EAGAIN when the daemon is near its limit on open
+// files or on processes. The caller must have seen that the command's file systems answer: see helper.AwaitMounts.
 func (c *Client) Spawn(cmd Command) (Process, error) {
 	if err := c.info.require(cmd.Requires); err != nil {
 		return Process{}, err

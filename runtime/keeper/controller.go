@@ -106,13 +106,13 @@ func (k *keeper) forkController(c *controller) error {
 	if err != nil {
 		return err
 	}
-	c.pid, err = forkExec(forkRequest{
+	c.pid, err = forkRequest{
 		path:       c.binary.path(),
 		argv:       append([]string{c.binary.Name()}, k.Args...),
 		env:        withToken(os.Environ(), c.helpers.Token),
 		files:      []uintptr{k.devNull.Fd(), 1, 2, controllerFD: theirs.Fd()},
 		controller: true,
-	})
+	}.start()
 	if err != nil {
 		conn.Close()
 		return err

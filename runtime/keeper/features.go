@@ -27,7 +27,7 @@ const (
 // features completes the sentence "The keeper cannot ..." for each feature of this release.
 var features = map[Feature]string{
 	FeatureWatchdog:     "replace a controller that hangs (the watchdog)",
-	FeatureSpawnLimits:  "outlast a dead mount or the process limit",
+	FeatureSpawnLimits:  "outlast the limits on processes and open files",
 	FeatureRestoreState: "restore its lock and roster if they are deleted",
 }
 

@@ -77,9 +77,6 @@ func Run(o Options) error {
 	if err := closeInheritedOnExec(); err != nil {
 		return err
 	}
-	if err := prepareToFork(); err != nil {
-		return err
-	}
 	go growDescriptorTable()
 	reserveThreads()
 	becomeSubreaper()

@@ -24,7 +24,7 @@ func withToken(env []string, token string) []string {
 	return append(env, tokenVariable+"="+token)
 }
 
-// forkRequest is what forkExec starts.
+// forkRequest is a process to start.
 type forkRequest struct {
 	path, dir string
 	argv, env []string
@@ -35,6 +35,23 @@ type forkRequest struct {
 	// controller gives it a process group, so that a Ctrl-C reaches it only through the keeper.
 	// Any other process leads a session.
 	controller bool
+}
+
+func (r forkRequest) attributes() *syscall.ProcAttr {
+	sys := &syscall.SysProcAttr{Setpgid: r.controller, Setsid: !r.controller, Setctty: r.terminal, Ctty: 1}
+	return &syscall.ProcAttr{Dir: r.dir, Env: r.env, Files: r.files, Sys: sys}
+}
+
+// start returns the pid of the new process.
+func (r forkRequest) start() (int, error) {
+	pid, err := forkExec(r)
+	if err == nil {
+		return pid, nil
+	}
+	if errors.Is(err, syscall.EAGAIN) {
+		err = fmt.Errorf("%w: the limit on processes is reached; end some, or raise `ulimit -u` or TasksMax", err)
+	}
+	return 0, &os.PathError{Op: "exec", Path: r.path, Err: err}
 }
 
 // process is the keeper's side of a process that has started.
@@ -131,14 +148,14 @@ func (k *keeper) startProcess(m *message) (process, error) {
 		s.close()
 		return process{}, err
 	}
-	pid, err := forkExec(forkRequest{
+	pid, err := forkRequest{
 		path:     string(m.Exec.Path),
 		dir:      string(m.Exec.Dir),
 		argv:     convert[string](m.Exec.Argv),
 		env:      withToken(convert[string](m.Exec.Env), m.Token),
 		files:    s.child,
 		terminal: !m.Exec.Pipes,
-	})
+	}.start()
 	if err != nil {
 		s.close()
 		return process{}, err

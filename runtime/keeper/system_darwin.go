@@ -24,18 +24,7 @@ var bootID = sync.OnceValue(func() string {
 // becomeSubreaper has nothing to do: orphans go to launchd, and listProcesses finds them by session.
 func becomeSubreaper() {}
 
-// prepareToFork has nothing to do.
-func prepareToFork() error { return nil }
-
-// forkExec has no deadline on macOS. It does not use vfork there, so a child that blocks holds up only its own spawn.
-func forkExec(r forkRequest) (int, error) {
-	sys := &syscall.SysProcAttr{Setpgid: r.controller, Setsid: !r.controller, Setctty: r.terminal, Ctty: 1}
-	pid, err := syscall.ForkExec(r.path, r.argv, &syscall.ProcAttr{Dir: r.dir, Env: r.env, Files: r.files, Sys: sys})
-	if err != nil {
-		return 0, &os.PathError{Op: "exec", Path: r.path, Err: err}
-	}
-	return pid, nil
-}
+func forkExec(r forkRequest) (int, error) { return syscall.ForkExec(r.path, r.argv, r.attributes()) }
 
 // pathOfOpen can only give the name, because macOS does not execute a descriptor.
 func pathOfOpen(f *os.File) string { return f.Name() }

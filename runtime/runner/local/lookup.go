@@ -32,7 +32,7 @@ func lookUp[T any](ctx context.Context, l *lookups, h *schema.Harness, f func() 
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-timeout.C:
-			return fmt.Errorf("its workdir %s, its program or one of its files has not answered in %s; "+
+			return fmt.Errorf("its workdir %s, its program, its interpreter or one of its files has not answered in %s; "+
 				"check the mounts that they are on", h.Workdir, lookupTimeout)
 		}
 	}

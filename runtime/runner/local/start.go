@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/runtime/agent"
+	"harness/runtime/helper"
 	"harness/runtime/keeper"
 	"harness/runtime/launch"
 	"harness/runtime/output"
@@ -126,6 +127,7 @@ func (r *Runner) prepare(spawn launch.Request) (p prepared, err error) {
 	if p.command, err = launch.Prepare(spawn); err != nil {
 		return p, err
 	}
+	helper.AwaitMounts(p.command.Dir, p.command.Path)
 	name := spawn.Harness.Name
 	p.logs = r.logsOf(name, 0)
 	if run := spawn.Run; run != nil {
