@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	monitorEvery = 2 * time.Second
+	monitorEvery = 5 * time.Second
 	sweepEvery   = time.Hour
 	// incidentSetting lists the files of the incidents that have been alerted.
 	incidentSetting = "incident"
@@ -47,7 +47,7 @@ type stagingFault struct {
 // StorageError says why something cannot be stored now, or returns nil.
 func (c *Controller) StorageError() error {
 	c.recheckFaults()
-	return c.writeError()
+	return cmp.Or(c.opts.Store.Check(), c.writeError())
 }
 
 // writeError is the last write that failed and has not succeeded since. It does no I/O.

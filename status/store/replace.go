@@ -16,8 +16,9 @@ import (
 // ErrDeleted marks a store whose files are open, but no longer at their paths.
 var ErrDeleted = errors.New("deleted or replaced")
 
-// check returns an error if the next controller would not find this store, or damage has been seen in it.
-func (s *Store) check() error {
+// Check returns an error if the next controller would not find this store, or damage has been seen in it.
+// Any goroutine may call it.
+func (s *Store) Check() error {
 	_, err := s.lastModified()
 	return err
 }
@@ -56,7 +57,7 @@ func (s *Store) Verify() error {
 	defer db.Close()
 	var settings int
 	_ = s.explain(db.QueryRow("SELECT count(*) FROM settings").Scan(&settings)) // explain notes any damage
-	return s.check()
+	return s.Check()
 }
 
 // Replace puts a new store in the place of one that is deleted or damaged, and closes the old one.

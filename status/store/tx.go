@@ -19,7 +19,7 @@ type Tx struct {
 // durable one survives a loss of power too, and costs an fsync.
 func (s *Store) Begin(durable bool) *Tx {
 	// SQLite would go on writing to a file that has been deleted.
-	t := &Tx{s: s, err: s.check()}
+	t := &Tx{s: s, err: s.Check()}
 	if t.err == nil && durable != s.durable {
 		// Not prepared: SQLite applies this pragma while compiling it.
 		pragma := "PRAGMA synchronous = NORMAL"

@@ -36,14 +36,14 @@ func (c *control) assemble() (err error) {
 	if c.store, err = store.Open(dir, info.Fresh || info.Crashed, c.log); err != nil {
 		return err
 	}
+	intent, intentLost, err := c.store.LoadIntent()
+	if err != nil {
+		return err
+	}
 	if info.Fresh {
 		if err := c.checkConfigPath(); err != nil {
 			return err
 		}
-	}
-	intent, intentLost, err := c.store.LoadIntent()
-	if err != nil {
-		return err
 	}
 
 	counters := metrics.New()

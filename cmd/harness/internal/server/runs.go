@@ -14,11 +14,11 @@ import (
 )
 
 func (s *Server) trigger(w http.ResponseWriter, r *http.Request) error {
-	eventFile := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBody)+bytes.MinRead))
-	if _, err := eventFile.ReadFrom(r.Body); err != nil {
-		return reconcile.Refuse(reconcile.ErrInvalid, "the event file: %v", err)
-	}
 	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
+		eventFile := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBody)+bytes.MinRead))
+		if _, err := eventFile.ReadFrom(r.Body); err != nil {
+			return status.Record{}, reconcile.Refuse(reconcile.ErrInvalid, "the event file: %v", err)
+		}
 		return s.Controller.Trigger(r.PathValue("name"), eventFile.Bytes(), keepUntil)
 	})
 }
