@@ -14,8 +14,61 @@ import (
 
 // audit lets the work finish, and holds the daemon's records against what was acknowledged and what the children noted.
 func (x *torture) audit() {
+	x.auditRecords()
+	x.auditTarget()
+}
+
+// auditTarget checks that the target has run once for each acknowledged event. One that it has
+// not run for must still be there, with a record that says so, and a retry must run it.
+func (x *torture) auditTarget() {
+	x.awaitTarget()
+	var records []rig.Record
+	for _, job := range x.targets {
+		records = append(records, x.r.Runs(job)...)
+	}
+	for _, rec := range records {
+		if x.owed[rec.EventID] && !rec.Retried && rec.Outcome != "success" && rec.Outcome != "skipped" {
+			x.r.OK("retry", x.target(), fmt.Sprint(rec.RunID), "--from", rec.Harness)
+			x.retries++
+		}
+	}
+	x.awaitTarget()
+	if len(x.owed) > 0 {
+		x.Fatalf("acknowledged, and neither run nor there to retry: %v; the records are %+v", x.owed, x.r.Runs(x.target()))
+	}
+	for ; len(x.targets) > 1; x.targets = x.targets[1:] {
+		x.r.Run("rm", x.targets[0]) // one that had no run is gone already
+	}
+}
+
+// awaitTarget waits until the target is at rest, and strikes what it has run for from what is owed.
+func (x *torture) awaitTarget() {
+	for _, job := range x.targets {
+		x.awaitRuns(job)
+	}
+	for _, line := range linesOf(x.r, "target.ran") {
+		event, fromEnvFile, _ := strings.Cut(line, " ")
+		if !x.owed[event] || fromEnvFile != "yes" {
+			x.Errorf("the target ran twice, for an event that was refused, or without its env file: %q", line)
+		}
+		delete(x.owed, event)
+	}
+	x.r.Write("target.ran", "")
+}
+
+func (x *torture) awaitRuns(job string) []rig.Record {
+	return x.r.WaitRuns(job, "its runs to finish", func(all []rig.Record) bool {
+		return !slices.ContainsFunc(all, func(rec rig.Record) bool { return !rec.Finished() })
+	})
+}
+
+// auditRecords checks everything but the target, which may be paused meanwhile.
+func (x *torture) auditRecords() {
 	var acknowledged map[string]int
 	x.r.Eventually("every delivery to be acknowledged", func() (ok bool) { acknowledged, ok = x.sender.take(); return ok })
+	for event := range acknowledged {
+		x.owed[event] = true
+	}
 	for _, rec := range x.auditJob("hook") {
 		if run, ok := acknowledged[rec.EventID]; !ok || run != 0 && run != rec.RunID {
 			x.Errorf("a second record, or not the run that was promised (%d): %+v", run, rec)
@@ -33,7 +86,7 @@ func (x *torture) audit() {
 	}
 	x.outages = 0
 
-	x.settleSave()
+	x.awaitSave()
 	versions := linesOf(x.r, "versions")
 	if slices.Contains(versions, "broken") || slices.Contains(versions, "half") {
 		x.Errorf("a save that was never whole has run: %v", versions)
@@ -46,9 +99,6 @@ func (x *torture) audit() {
 		x.Errorf("a store did not stay whole: %v", aside)
 	}
 	x.r.Eventually("no zombie to be left", func() bool { return zombiesUnder(x.keeper) == 0 })
-	if x.Failed() {
-		x.Fatalf("seed %d", *tortureSeed)
-	}
 }
 
 func (x *torture) wantSteady() {
@@ -57,30 +107,41 @@ func (x *torture) wantSteady() {
 	}
 }
 
-// auditJob checks the runs since the last audit, and returns them.
-func (x *torture) auditJob(job string) (runs []rig.Record) {
-	records := x.r.WaitRuns(job, "its runs to finish", func(all []rig.Record) bool {
-		return !slices.ContainsFunc(all, func(rec rig.Record) bool { return !rec.Finished() })
-	})
-	ran, last := map[int]string{}, 0
+// auditJob checks the runs since the last audit, and returns the first of each firing.
+func (x *torture) auditJob(job string) (firings []rig.Record) {
+	records := x.awaitRuns(job)
+	ran := map[int]string{}
+	seen := map[int]bool{}
 	for _, line := range linesOf(x.r, job+".ran") {
 		number, event, _ := strings.Cut(line, " ")
 		id, _ := strconv.Atoi(number)
-		if id <= last {
-			x.Errorf("%s ran %d after %d", job, id, last)
+		if seen[id] {
+			x.Errorf("%s ran %d twice", job, id)
 		}
-		if last = id; id > x.audited[job] {
+		seen[id] = true
+		if id > x.audited[job] {
 			ran[id] = event
 		}
 	}
 	interrupted := 0
-	for _, rec := range slices.Backward(records) {
+	// requeued holds the runs that could not start, until the run that repeats each is found.
+	requeued := map[int]bool{}
+	slices.SortFunc(records, func(a, b rig.Record) int { return a.RunID - b.RunID })
+	for _, rec := range records {
 		event, began := ran[rec.RunID]
-		if delete(ran, rec.RunID); rec.RunID <= x.audited[job] || rec.Outcome == "skipped" && job == "cron" && !began {
+		delete(ran, rec.RunID)
+		passedOver := job == "cron" && !began && (rec.Outcome == "skipped" || rec.Outcome == "missed")
+		if rec.RunID <= x.audited[job] || passedOver {
 			continue
 		}
-		x.audited[job], runs = rec.RunID, append(runs, rec)
+		x.audited[job] = rec.RunID
+		if !requeued[rec.RetryOf] {
+			firings = append(firings, rec)
+		}
+		delete(requeued, rec.RetryOf)
 		switch {
+		case !began && rec.Reason == "spawn_failed":
+			requeued[rec.RunID] = true
 		case began && job == "hook" && event != rec.EventID:
 			x.Errorf("it ran with event %s: %+v", event, rec)
 		case rec.Outcome == "interrupted":
@@ -95,10 +156,13 @@ func (x *torture) auditJob(job string) (runs []rig.Record) {
 			x.Errorf("%s ran %d, which has no record", job, id)
 		}
 	}
+	if len(requeued) > 0 {
+		x.Errorf("these runs of %s could not start, and were not queued again: %v", job, requeued)
+	}
 	if interrupted > x.outages {
 		x.Errorf("%d runs of %s were interrupted by %d outages", interrupted, job, x.outages)
 	}
-	return runs
+	return firings
 }
 
 // footprint is what a process of the daemon holds. Only the controller tells its goroutines.

@@ -76,6 +76,7 @@ type Record struct {
 	EventID                       string `json:"event_id"`
 	MissingPath                   string `json:"missing_path"`
 	RetryOf                       int    `json:"retry_of"`
+	Retried                       bool
 	Coalesced, Attempt, Iteration int
 	Usage                         *Usage
 }
