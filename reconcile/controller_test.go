@@ -108,7 +108,8 @@ func TestUnhandledEventsOutliveKeepRuns(t *testing.T) {
 			d.deliver(id)
 			d.drain(1)
 		}
-		d.wantFiles("job", "2.event.json", "3.event.json", "4.event.json", "4.log")
+		d.wantFiles("job", "2.event.json", "2.log", "3.event.json", "3.log", "4.event.json", "4.log")
+		d.wantEmptyLog("job", 2)
 		d.wantAlert("skipped: job (run 1) was never retried")
 		d.wantRan("a", "b", "c", "d")
 
@@ -233,10 +234,11 @@ func TestTheOldestOutputGoesPastMaxStateSize(t *testing.T) {
 			d.pass(time.Minute)
 		}
 		limit(250 * mib)
-		d.wantFiles("job", "1.event.json", "3.event.json", "3.log", "4.event.json", "4.log")
+		d.wantFiles("job", "1.event.json", "1.log", "3.event.json", "3.log", "4.event.json", "4.log")
+		d.wantEmptyLog("job", 1)
 		d.check(d.StorageWarning())
 		limit(mib)
-		d.wantFiles("job", "1.event.json", "4.event.json", "4.log")
+		d.wantFiles("job", "1.event.json", "1.log", "4.event.json", "4.log")
 		d.wantRuns("job", "1:failed", "2:success", "3:success", "4:success")
 		d.wantAlert("over max_state_size")
 	})

@@ -228,3 +228,11 @@ func (d *daemon) wantAlert(text string) {
 		d.t.Fatalf("no alert says %q: %q", text, d.alerts)
 	}
 }
+
+// wantEmptyLog checks that a run has lost its output, but not the sign that it has started.
+func (d *daemon) wantEmptyLog(name string, id int64) {
+	d.t.Helper()
+	if info, err := os.Stat(d.dir.RunLog(name, id)); err != nil || info.Size() > 0 {
+		d.t.Fatalf("the log of run %d: %v, %v", id, info, err)
+	}
+}

@@ -98,10 +98,10 @@ func (c *Controller) finishPruning(p pruning) {
 	}
 	c.workers.Go(func() {
 		for _, r := range p.retained {
-			c.removeFiles(r.Ref(), status.OutputFiles)
+			c.logRemoval(c.files.RemoveOutput(r.Ref()))
 		}
 		for _, r := range p.deleted {
-			c.removeFiles(r.Ref(), status.RunFiles)
+			c.logRemoval(c.files.Remove(r.Ref()))
 		}
 		c.removeWorktrees(p.worktrees)
 	})
@@ -168,8 +168,8 @@ func (c *Controller) watch(run status.RunRef, until <-chan struct{}) {
 	})
 }
 
-func (c *Controller) removeFiles(run status.RunRef, files []status.RunFile) {
-	if err := c.files.Remove(run, files); err != nil {
+func (c *Controller) logRemoval(err error) {
+	if err != nil {
 		c.log.Error(err, "cannot remove a run's files")
 	}
 }

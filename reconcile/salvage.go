@@ -81,14 +81,7 @@ func (c *Controller) salvage(h *harness, listing runfiles.Listing, prunedUpTo in
 	if err != nil {
 		return err
 	}
-	var lost []*status.Record
-	h.observed.Queue = slices.DeleteFunc(h.observed.Queue, func(r *status.Record) bool {
-		started := listing.Has(r.RunID, status.LogFile)
-		if started {
-			lost = append(lost, new(*r))
-		}
-		return started
-	})
+	lost := takeQueued(h, func(r *status.Record) bool { return listing.Has(r.RunID, status.LogFile) })
 	for id := range listing.Runs {
 		_, hasRecord := slices.BinarySearch(recorded, id)
 		inFlight := slices.ContainsFunc(h.observed.Processes, func(p plan.Process) bool { return p.Run != nil && p.Run.RunID == id })
@@ -97,8 +90,14 @@ func (c *Controller) salvage(h *harness, listing runfiles.Listing, prunedUpTo in
 		case id > prunedUpTo:
 			lost = append(lost, c.recordFromFiles(run))
 		default:
-			c.removeFiles(run, status.RunFiles) // a crash came between pruning the record and its files
+			c.logRemoval(c.files.Remove(run)) // a crash came between pruning the record and its files
 		}
+	}
+	if len(lost) > 0 {
+		// The lost commits may also have finished and pruned an earlier run, of which no file is left.
+		lost = append(lost, takeQueued(h, func(r *status.Record) bool {
+			return r.RunID < listing.HighestID && listing.Runs[r.RunID] == nil && !slices.Contains(listing.Staged, r.StagedEvent)
+		})...)
 	}
 	if listing.HighestID > h.observed.LastRunID {
 		h.observed.LastRunID = listing.HighestID
@@ -106,6 +105,18 @@ func (c *Controller) salvage(h *harness, listing runfiles.Listing, prunedUpTo in
 	}
 	c.recordLost(h, lost)
 	return nil
+}
+
+// takeQueued takes some runs out of a job's queue, and returns copies of them.
+func takeQueued(h *harness, take func(*status.Record) bool) (taken []*status.Record) {
+	h.observed.Queue = slices.DeleteFunc(h.observed.Queue, func(r *status.Record) bool {
+		if !take(r) {
+			return false
+		}
+		taken = append(taken, new(*r))
+		return true
+	})
+	return taken
 }
 
 // recordFromFiles returns what a run's files tell of it.

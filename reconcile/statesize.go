@@ -74,7 +74,7 @@ func (c *Controller) trimOutput(excess int64) int64 {
 // batchSize is the number of runs whose files make up for excess, or maxTrimBatch.
 func (c *Controller) batchSize(runs []status.RunRef, excess int64) (n int) {
 	for ; excess > 0 && n < min(len(runs), maxTrimBatch); n++ {
-		excess -= c.files.Size(runs[n], status.RunFiles)
+		excess -= c.files.Size(runs[n])
 	}
 	return n
 }
@@ -101,12 +101,13 @@ func (c *Controller) markTrimmed(runs []status.RunRef) (trimmed []status.Record,
 
 // removeOutput removes a run's files, but for an unhandled event, and its worktree unless that holds work.
 func (c *Controller) removeOutput(r *status.Record) (freedBytes int64) {
-	files := status.RunFiles
+	before := c.files.Size(r.Ref())
 	if r.Unhandled() {
-		files = status.OutputFiles
+		c.logRemoval(c.files.RemoveOutput(r.Ref()))
+	} else {
+		c.logRemoval(c.files.Remove(r.Ref()))
 	}
-	freedBytes = c.files.Size(r.Ref(), files)
-	c.removeFiles(r.Ref(), files)
+	freedBytes = before - c.files.Size(r.Ref())
 	if r.Worktree != "" {
 		freedBytes += c.removeWorktree(r.Worktree, func(user *status.Record) bool {
 			return !user.OutputPruned || (user.SharesWorktree && user.Unhandled())

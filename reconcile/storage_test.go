@@ -111,6 +111,28 @@ func TestAStoreThatHasLostItsLastCommitsStartsNothingAgain(t *testing.T) {
 	})
 }
 
+func TestRunsThatWerePrunedSinceTheLostCommitsDoNotStartAgain(t *testing.T) {
+	withDaemon(t, []string{"job: keep_runs = 1"}, func(d *daemon) {
+		d.check(d.Pause("job"))
+		_, err := d.Trigger("job", nil, nil)
+		d.check(err)
+		d.deliver("a", "b")
+		d.check(d.endController())
+		earlier, err := os.ReadFile(d.dir.Database())
+		d.check(err)
+		d.startController()
+		d.check(d.Resume("job"))
+		d.drain(1)
+		d.check(d.endController())
+		d.runner.compared = len(d.runner.ran)
+
+		d.check(os.WriteFile(d.dir.Database(), earlier, 0o600))
+		d.startController()
+		d.wantAlert("had lost records of job; those runs (3)")
+		d.wantRan()
+	})
+}
+
 func TestNoPauseIsForgotten(t *testing.T) {
 	for name, c := range map[string]struct {
 		harm        func(*daemon)

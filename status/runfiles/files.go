@@ -18,9 +18,9 @@ func (f *Files) Stat(run status.RunRef, file status.RunFile) fs.FileInfo {
 	return info
 }
 
-// Size returns the number of bytes in some files of a run.
-func (f *Files) Size(run status.RunRef, files []status.RunFile) (total int64) {
-	for _, file := range files {
+// Size returns the number of bytes in the files of a run.
+func (f *Files) Size(run status.RunRef) (total int64) {
+	for _, file := range status.RunFiles {
 		if info := f.Stat(run, file); info != nil {
 			total += info.Size()
 		}
@@ -28,8 +28,19 @@ func (f *Files) Size(run status.RunRef, files []status.RunFile) (total int64) {
 	return total
 }
 
-// Remove removes some files of a run.
-func (f *Files) Remove(run status.RunRef, files []status.RunFile) error {
+// Remove removes all the files of a run.
+func (f *Files) Remove(run status.RunRef) error { return f.remove(run, status.RunFiles) }
+
+// RemoveOutput keeps a run's event. It leaves an empty log, which after a loss of records shows that the run has started.
+func (f *Files) RemoveOutput(run status.RunRef) error {
+	started := f.Stat(run, status.LogFile) != nil
+	if err := f.remove(run, status.OutputFiles); err != nil || !started {
+		return err
+	}
+	return os.WriteFile(f.path(run, status.LogFile), nil, 0o600)
+}
+
+func (f *Files) remove(run status.RunRef, files []status.RunFile) error {
 	var errs []error
 	for _, file := range files {
 		if err := os.Remove(f.path(run, file)); !errors.Is(err, fs.ErrNotExist) {
