@@ -88,13 +88,17 @@ func openEvent(path string) (io.Reader, error) {
 			return nil, fmt.Errorf("--event: %w", err)
 		}
 	}
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(f, first); errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("--event: %s is empty; give it a run's ID.event.json", f.Name())
-	} else if err != nil {
+	// Read whole, it is sent with its length, and the daemon need not grow a buffer for it.
+	data, err := io.ReadAll(io.LimitReader(f, api.MaxBody+1))
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("--event: %w", err)
+	case len(data) == 0:
+		return nil, fmt.Errorf("--event: %s is empty; give it a run's ID.event.json", f.Name())
+	case len(data) > api.MaxBody:
+		return nil, fmt.Errorf("--event: %s is larger than the limit of %d MiB", f.Name(), api.MaxBody>>20)
 	}
-	return io.MultiReader(bytes.NewReader(first), f), nil
+	return bytes.NewReader(data), nil
 }
 
 // sayWhyQueued tells what keeps a new run from starting, if anything does.
