@@ -163,25 +163,29 @@ func (l *lab) peerHooks() hooks {
 }
 
 func webhooks(l *lab, t *table) {
-	measure := func(open func(*lab) hooks) (rate, latency figure) {
-		l.within(func(l *lab) { latency = open(l).latency(l) })
-		rate = median(5, func(int) (rate figure) {
-			l.within(func(l *lab) { rate = open(l).runRate(l) })
-			return rate
-		})
-		return rate, latency
-	}
-	ourRate, ourLatency := measure(func(l *lab) hooks {
+	openers := []func(*lab) hooks{func(l *lab) hooks {
 		_, h := l.ourHooks()
 		return h
-	})
-	var rate, latency figure
+	}}
 	if installed(webhookPeer) {
-		rate, latency = measure((*lab).peerHooks)
+		openers = append(openers, (*lab).peerHooks)
 	}
+	// The two take turns, because the machine's speed drifts.
+	const rounds = 7
+	var rates [2][rounds]figure
+	var latencies [2]figure
+	for round := range rounds {
+		for i, open := range openers {
+			l.within(func(l *lab) { rates[i][round] = open(l).runRate(l) })
+		}
+	}
+	for i, open := range openers {
+		l.within(func(l *lab) { latencies[i] = open(l).latency(l) })
+	}
+	rate := func(i int) figure { return median(rounds, func(round int) figure { return rates[i][round] }) }
 	const peer = "adnanh/webhook (nothing on disk)"
-	t.add("Deliveries until their programs have run: 2,000 of 20 KB on 8 connections", ourRate, peer, rate, within(2))
-	t.add("POST to running process", ourLatency, peer, latency, noTarget)
+	t.add("Deliveries until their programs have run: 2,000 of 20 KB on 8 connections", rate(0), peer, rate(1), within(2))
+	t.add("POST to running process", latencies[0], peer, latencies[1], noTarget)
 
 	h, listener := l.ourHooks()
 	growth := peakGrowth(h.pids(), func() {
