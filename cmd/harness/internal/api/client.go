@@ -231,14 +231,6 @@ func (c *Client) Order(ctx context.Context, name string, verb Verb, o Order) (st
 
 // Trigger fires a job, with an event file unless that is nil.
 func (c *Client) Trigger(ctx context.Context, name string, event io.Reader) (status.Record, error) {
-	if event != nil {
-		// A body of known length is one allocation in the daemon, and not a buffer that keeps doubling.
-		data, err := io.ReadAll(io.LimitReader(event, MaxBody+1))
-		if err != nil {
-			return status.Record{}, err
-		}
-		event = bytes.NewReader(data)
-	}
 	return call[status.Record](ctx, c, http.MethodPost, harnessPath(name)+"/trigger", event)
 }
 
