@@ -146,42 +146,7 @@ func (d *decoder) checkFiring(h *Harness) {
 	if h.WorktreeAt == AtEvent && d.valid("worktree_at") && !h.firedBy(SectionWebhook) {
 		d.fail("worktree_at", `worktree_at = "event" needs an event with a sha; add a forge's webhook to triggers, or remove it`)
 	}
-	// A filter on a field that no trigger has would silently pass every event, or none.
-	for _, f := range h.fields() {
-		if source := sourceOf(f.name); d.valid(f.key) && !h.firedBy(source) {
-			d.problems = append(d.problems, problem(d.path, []string{f.key},
-				f.key+": only "+string(source)+" events have the field "+f.name+`; add a "`+string(source)+`.NAME" trigger, or remove the field`))
-		}
-	}
-}
-
-// field is an event field that a key names.
-type field struct{ key, name string }
-
-func (h *Harness) fields() []field {
-	var fields []field
-	for _, name := range sortedKeys(h.Match) {
-		fields = append(fields, field{"match", name})
-	}
-	for _, name := range sortedKeys(h.Exclude) {
-		fields = append(fields, field{"exclude", name})
-	}
-	for _, name := range h.GroupBy {
-		fields = append(fields, field{"group_by", name})
-	}
-	return fields
-}
-
-// sourceOf returns the kind of trigger whose events have the field.
-func sourceOf(field string) Section {
-	switch first, _ := cutTrigger(field); first {
-	case "outcome":
-		return sourceRun
-	case "meta":
-		return SectionChannel
-	default:
-		return SectionWebhook
-	}
+	d.checkFilters(h)
 }
 
 func (d *decoder) health(key string) *Health {

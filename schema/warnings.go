@@ -45,12 +45,7 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 				choose(tier == template.Actor, "set trusted_actors on a forge's webhook", "write {{"+u.path+"?}}")))
 		}
 	}
-	for _, field := range sortedKeys(h.Match) {
-		if sourceOf(field) == SectionWebhook && !c.yields(h, "event."+field) {
-			found = append(found, h.warning("match", "match.%s can never match, because none of its sources yields that field; %s", field,
-				choose(field == "actor", "set trusted_actors on a forge's webhook, or use match.sender", "remove it")))
-		}
-	}
+	found = append(found, c.filterWarnings(h)...)
 	if h.AutoAccept && !limited && c.yields(h, "event.repo") {
 		found = append(found, h.warning("auto_accept", "anyone who can cause a forge event can fire this auto_accept agent; limit that with match.actor, match.sender or a required {{event.actor}}"))
 	}
