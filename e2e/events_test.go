@@ -113,6 +113,18 @@ func TestARunThatCannotStartKeepsItsEventAndHoldsTheJob(t *testing.T) {
 	}
 }
 
+func TestAVariableThatIsTooLongIsNoFaultOfTheEvent(t *testing.T) {
+	t.Parallel()
+	r := newEventRig(t)
+	r.Write("job.env", "HUGE="+strings.Repeat("x", 3<<20))
+	r.Start(eventConfig(notingJob("job", `env_file = "~/job.env"`)))
+	r.queue("job", eventIDs(1, 3))
+	r.OK("resume", "job")
+	r.Wait("job", "to be held", func(h rig.Harness) bool { return strings.Contains(h.Note, "variable HUGE") })
+	r.Write("job.env", "HUGE=no")
+	r.wantRan("job", eventIDs(1, 3)...)
+}
+
 func TestFailedEventsOutliveKeepRunsUntilTheyAreRetried(t *testing.T) {
 	t.Parallel()
 	r := startEventRig(t, notingJob("job", "keep_runs = 2"))
@@ -179,6 +191,29 @@ func TestARedeliveryFiresTheJobsThatMissedIt(t *testing.T) {
 	r.wantRan("roomy", "e1", "e2")
 }
 
+func TestARedeliveryGoesByTheSendersIDAndNotByALaterRetry(t *testing.T) {
+	t.Parallel()
+	const id = "{no/event=id}"
+	needsNumber := strings.Replace(notingJob("job", ""), `"job"]`, `"job", "{{event.number}}"]`, 1)
+	r := startEventRig(t, needsNumber)
+	save := func(table string) {
+		r.Save(eventConfig(table))
+		r.OK("reload")
+	}
+	r.post(id)
+	r.WaitRun("job", 1, "skipped")
+	save(notingJob("job", ""))
+	r.post(id)
+	r.WaitRun("job", 2, "success")
+
+	save(needsNumber)
+	r.OK("retry", "job", "2")
+	r.WaitRun("job", 3, "skipped")
+	if reply := r.post(id); reply.Decision != "duplicate" {
+		t.Errorf("an event that has run got %+v", reply)
+	}
+}
+
 func TestEveryTriggerWaitFindsItsRunWhateverKeepRunsSays(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
@@ -205,6 +240,13 @@ func TestAStartOnAMistypedConfigIsRefused(t *testing.T) {
 	res := r.Run("daemon", "--detach", "--config", "typo.toml")
 	if res.Code != 1 || !strings.Contains(res.Stderr, "typo.toml does not exist") || !strings.Contains(res.Stderr, r.Config) {
 		t.Fatalf("%v", res)
+	}
+
+	for _, neverValid := range []string{filepath.Dir(r.Config), r.Write("new.toml", "no_such_key = 1\n"+r.Read(r.Config))} {
+		res := r.Run("daemon", "--detach", "--config", neverValid)
+		if res.Code != 1 || !strings.Contains(res.Stderr, "would remove the harnesses") {
+			t.Fatalf("%v", res)
+		}
 	}
 
 	// The same mistake the other way round: the file has been moved, and the flag is forgotten.
@@ -363,8 +405,8 @@ func TestMaxStateSizeRemovesOldOutputButNoWork(t *testing.T) {
 	for range 8 {
 		r.OK("trigger", "job", "--wait", "--json")
 	}
-	r.Eventually("the oldest output to go", func() bool { return !r.Exists(r.State + "/jobs/job/2.log") })
-	if len(r.Runs("job")) != 8 || !r.Exists(r.State+"/jobs/job/7.log") || !r.Exists(work) {
+	r.Eventually("the oldest output to go", func() bool { return r.Read(r.State+"/jobs/job/2.log") == "" })
+	if len(r.Runs("job")) != 8 || r.Read(r.State+"/jobs/job/7.log") == "" || !r.Exists(work) {
 		t.Error("more than the oldest output has gone")
 	}
 }

@@ -3,7 +3,6 @@ package reconcile
 import (
 	"harness/reconcile/plan"
 	"harness/status"
-	"harness/status/store"
 )
 
 // apply carries out a plan. Signals go at once; whatever else others could see waits for the commit.
@@ -54,7 +53,7 @@ func (c *Controller) apply(t *turn, h *harness, result plan.Result) {
 // writeRun puts a record into the turn's transaction. It may be another harness's than the one that changes.
 func (c *Controller) writeRun(t *turn, ch *change, r *status.Record) {
 	ch.recorded = true
-	tx := t.durable()
+	tx := t.durableTx()
 	tx.PutRun(r)
 	owner := c.harness(r.Harness)
 	delete(owner.unsavedRuns, r.RunID)
@@ -65,8 +64,8 @@ func (c *Controller) writeRun(t *turn, ch *change, r *status.Record) {
 		c.checkRetained(owner)
 	}
 	// A run that could make nothing of its event has missed it, until it is retried.
-	if r.Reason == status.ReasonUnresolved || r.Reason == status.ReasonEventLost {
-		tx.SetMissed(store.Delivery{Source: r.Source, ID: r.EventID}, c.clock.wall, r.Harness, !r.Retried)
+	if r.DeliveryKey != nil && (r.Reason == status.ReasonUnresolved || r.Reason == status.ReasonEventLost) {
+		tx.SetMissed(r.DeliveryKey, c.clock.wall, r.Harness, !r.Retried)
 	}
 }
 

@@ -38,8 +38,8 @@ type savedState struct {
 	Alerts []status.Alert `json:"alerts,omitempty"`
 }
 
-// save has a harness's state stored, and its runs pruned, by this turn's commit.
-func (c *Controller) save(h *harness) { c.unsaved.harnesses[h] = struct{}{} }
+// markUnsaved has a harness's state stored, and its runs pruned, by this turn's commit.
+func (c *Controller) markUnsaved(h *harness) { c.unsaved.harnesses[h] = struct{}{} }
 
 // commit stores the turn, and then does what was waiting for that.
 func (c *Controller) commit(t *turn) error {
@@ -49,13 +49,13 @@ func (c *Controller) commit(t *turn) error {
 		if h.forgettable() {
 			delete(c.harnesses, h.name)
 			c.requeueAt(h, 0)
-			c.save(h)
+			c.markUnsaved(h)
 		} else if ch.recorded || !sameState(&ch.before, &h.observed) {
-			c.save(h)
+			c.markUnsaved(h)
 		}
 	}
 	takeBackAlerts := c.addAlerts(t.changes)
-	pruned, err := c.store(t)
+	pruned, err := c.commitTx(t)
 	if err != nil {
 		takeBackAlerts()
 	}
@@ -95,13 +95,15 @@ func sameState(a, b *plan.Observed) bool {
 	return reflect.DeepEqual(&before, &after)
 }
 
-// store commits the turn's records with all that is unsaved. That alone needs no fsync:
-// it describes processes, which a loss of power ends too, or has another copy.
-func (c *Controller) store(t *turn) (pruned []pruning, err error) {
+// commitTx commits the turn's records with all that is unsaved. A commit without records is not synced:
+// the rest describes processes, which a loss of power ends too, or has another copy.
+func (c *Controller) commitTx(t *turn) (pruned []pruning, err error) {
 	u := &c.unsaved
 	if t.tx == nil {
 		pending := len(u.harnesses) > 0 || len(u.settings) > 0 || u.intent || u.sweep || c.outbox.Unsaved()
-		if failing := c.clock.retryCommitAt != 0; (failing && c.clock.awake < c.clock.retryCommitAt) || (!failing && !pending) {
+		failing := c.clock.retryCommitAt != 0
+		backingOff := c.clock.awake < c.clock.retryCommitAt
+		if backingOff || (!failing && !pending) {
 			return nil, nil
 		}
 		t.tx = c.opts.Store.Begin(false)

@@ -112,7 +112,7 @@ func New(opts Options) *Controller {
 	return c
 }
 
-// Run turns the loop until ctx ends, which leaves every process running for the next
+// Run runs the loop until ctx ends, which leaves every process running for the next
 // controller, or until Drain has stopped them all. Recover comes first. After an
 // error the processes go on, and a new controller can take over at once.
 func (c *Controller) Run(ctx context.Context) error {

@@ -234,11 +234,11 @@ func TestTheOldestOutputGoesPastMaxStateSize(t *testing.T) {
 			d.pass(time.Minute)
 		}
 		limit(250 * mib)
-		d.wantFiles("job", "1.event.json", "1.log", "3.event.json", "3.log", "4.event.json", "4.log")
+		d.wantFiles("job", "1.event.json", "1.log", "2.log", "3.event.json", "3.log", "4.event.json", "4.log")
 		d.wantEmptyLog("job", 1)
 		d.check(d.StorageWarning())
 		limit(mib)
-		d.wantFiles("job", "1.event.json", "1.log", "4.event.json", "4.log")
+		d.wantFiles("job", "1.event.json", "1.log", "2.log", "3.log", "4.event.json", "4.log")
 		d.wantRuns("job", "1:failed", "2:success", "3:success", "4:success")
 		d.wantAlert("over max_state_size")
 	})

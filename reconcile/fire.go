@@ -16,22 +16,23 @@ import (
 	"harness/status/store"
 )
 
-// errConfigChanged has a delivery judged again, by the config that came into force meanwhile.
+// errConfigChanged makes Deliver try again, with the config that came into force meanwhile.
 var errConfigChanged = errors.New("the config has changed")
 
 // Deliver fires every job that an event is bound to and passes the filters of, in one
 // transaction, and returns once that is on disk. A deliveryID that was accepted before
 // fires only the jobs that missed it.
 func (c *Controller) Deliver(_ context.Context, e *event.Envelope, deliveryID string) (status.Delivery, error) {
+	key := store.DeliveryKey(e.Source, deliveryID)
 	for {
-		answer, err := c.deliverTo(c.Snapshot().Bound(e.Source), e, store.Delivery{Source: e.Source, ID: deliveryID})
+		answer, err := c.deliverTo(c.Snapshot().Bound(e.Source), e, key)
 		if !errors.Is(err, errConfigChanged) {
 			return answer, err
 		}
 	}
 }
 
-func (c *Controller) deliverTo(bound []*spec.Harness, e *event.Envelope, d store.Delivery) (answer status.Delivery, err error) {
+func (c *Controller) deliverTo(bound []*spec.Harness, e *event.Envelope, key []byte) (answer status.Delivery, err error) {
 	answer = status.Delivery{Decision: status.Ignored, Firings: []status.Firing{}}
 	var firings []*firing
 	defer func() { c.placeOrDiscard(firings...) }()
@@ -41,6 +42,7 @@ func (c *Controller) deliverTo(bound []*spec.Harness, e *event.Envelope, d store
 			if err != nil {
 				return answer, err
 			}
+			f.record.DeliveryKey = key
 			firings = append(firings, f)
 		}
 	}
@@ -51,17 +53,17 @@ func (c *Controller) deliverTo(bound []*spec.Harness, e *event.Envelope, d store
 		if !slices.Equal(bound, c.config.Bound(e.Source)) {
 			return errConfigChanged
 		}
-		return c.admitDelivery(t, firings, d, &answer)
+		return c.admitDelivery(t, firings, key, &answer)
 	})
 	return answer, err
 }
 
 // admitDelivery admits the firings of a delivery, and remembers which jobs had no room for it.
-func (c *Controller) admitDelivery(t *turn, firings []*firing, d store.Delivery, answer *status.Delivery) error {
+func (c *Controller) admitDelivery(t *turn, firings []*firing, key []byte, answer *status.Delivery) error {
 	var seen bool
 	var missed []string
-	if d.ID != "" {
-		seen, missed = t.durable().Delivered(d, c.clock.wall)
+	if key != nil {
+		seen, missed = t.durableTx().Delivered(key, c.clock.wall)
 	}
 	full := 0
 	for _, f := range firings {
@@ -84,13 +86,13 @@ func (c *Controller) admitDelivery(t *turn, firings []*firing, d store.Delivery,
 	if full == len(answer.Firings) {
 		return status.ErrQueuesFull
 	}
-	if d.ID != "" {
-		t.durable().PutDelivery(d, c.clock.wall, missed)
+	if key != nil {
+		t.durableTx().PutDelivery(key, c.clock.wall, missed)
 	}
 	return nil
 }
 
-// firing is a run to be.
+// firing is a request to run a job, before it has a run id.
 type firing struct {
 	job    string
 	record status.Record
@@ -166,7 +168,7 @@ func (c *Controller) Cursor(source string) string {
 // SaveCursor stores where a source has got to. A failure shows as the storage error.
 func (c *Controller) SaveCursor(source, cursor string) {
 	_ = c.call(func(t *turn) error {
-		t.durable().PutSetting("cursor "+source, cursor)
+		t.durableTx().PutSetting("cursor "+source, cursor)
 		return nil
 	})
 }

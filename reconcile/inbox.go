@@ -19,8 +19,8 @@ type request struct {
 	run  func(*turn) error
 	err  error
 	done chan error
-	// wrote is true if it used the turn's transaction, and so fails if the commit does.
-	wrote bool
+	// usedTx is true if it used the turn's transaction, and so fails if the commit does.
+	usedTx bool
 }
 
 func (in *inbox) put(add func()) {

@@ -205,7 +205,7 @@ func (c *Controller) forget(t *turn, h *harness) {
 	c.step(t, h, plan.Cancel())
 	c.step(t, h, plan.Forget())
 	clear(h.unsavedRuns)
-	worktrees := t.durable().DeleteRuns(h.name)
+	worktrees := t.durableTx().DeleteRuns(h.name)
 	ch := t.changeOf(h)
 	ch.recorded = true
 	ch.afterCommit(func() { c.workers.Go(func() { c.removeWorktrees(worktrees) }) })

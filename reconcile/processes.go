@@ -108,7 +108,7 @@ func (c *Controller) notStarted(token string, exit plan.Exit) {
 	c.update(token, func(_ *process, proc *plan.Process) { proc.Exit = &exit })
 }
 
-// failedStart tells of a start that failed, and says whose fault that was.
+// failedStart logs a start that failed, and classifies its cause.
 func (c *Controller) failedStart(def *spec.Harness, proc *plan.Process, err error) plan.Exit {
 	exit := plan.Exit{NotStarted: plan.SetupFault, Reason: status.ReasonSpawnFailed}
 	exit.Error = Masker(c.Snapshot().Secrets, def).String(err.Error())
@@ -192,7 +192,7 @@ func (c *Controller) probe(def *spec.Harness, token string) {
 // observer is the controller as a runner.Observer.
 type observer struct{ *Controller }
 
-func (o observer) Began(token string) {
+func (o observer) TimeoutStarted(token string) {
 	o.update(token, func(_ *process, proc *plan.Process) { proc.TimedFrom = o.clock.awake })
 }
 

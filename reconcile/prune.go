@@ -28,7 +28,8 @@ func (c *Controller) prune(t *turn, h *harness) pruning {
 	p := pruning{harness: h}
 	isJob := h.def != nil && h.def.IsJob()
 	if isJob && h.observed.Finished > h.def.KeepRuns {
-		for _, r := range c.withoutNeeded(t, &p, t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)) {
+		oldest := t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)
+		for _, r := range c.withoutNeeded(t, &p, oldest) {
 			p.leftHistory++
 			if r.Unhandled() {
 				p.retain(t, r)
@@ -119,20 +120,20 @@ func (c *Controller) reportDropped(h *harness, r *status.Record) {
 	c.log.Info("an unhandled event was dropped", "level", "warn", "harness", h.name, "run", r.RunID)
 	c.addAlert(status.Alert{Kind: schema.AlertSkipped, Harness: h.name, RunID: r.RunID, Text: text, At: c.clock.wall})
 	h.observed.AddSkipped(r.RunID, status.ReasonExpired, c.clock.wall)
-	c.save(h)
+	c.markUnsaved(h)
 	c.enqueue(h)
 }
 
 // checkRetained has this turn's commit look for retained runs to prune.
 func (c *Controller) checkRetained(h *harness) {
 	h.checkRetained = true
-	c.save(h)
+	c.markUnsaved(h)
 }
 
 // pruneSpared has this turn's commit look again at the runs that pruning has passed over.
 func (c *Controller) pruneSpared() {
 	for h := range c.sparing {
-		c.save(h)
+		c.markUnsaved(h)
 	}
 	clear(c.sparing)
 }
@@ -152,7 +153,7 @@ func (c *Controller) watch(run status.RunRef, until <-chan struct{}) {
 		return
 	}
 	h.watchers[run.ID]++
-	c.save(h)
+	c.markUnsaved(h)
 	c.workers.Go(func() {
 		select {
 		case <-c.background.Done():
@@ -162,7 +163,7 @@ func (c *Controller) watch(run status.RunRef, until <-chan struct{}) {
 				if h.watchers[run.ID] == 0 {
 					delete(h.watchers, run.ID)
 				}
-				c.save(h)
+				c.markUnsaved(h)
 			})
 		}
 	})

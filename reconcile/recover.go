@@ -48,7 +48,7 @@ func (c *Controller) Recover() error {
 	for _, h := range fromEarlierDaemon {
 		desired := c.config.desired(h.name, c.Snapshot().Harnesses[h.name])
 		c.setObserved(h, plan.DaemonStarted()(desired, h.observed, c.world()).After)
-		c.save(h)
+		c.markUnsaved(h)
 	}
 	if err := c.recoverFiles(listings, lastCommitted); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (c *Controller) loadStates() (fromEarlierDaemon []*harness, err error) {
 		c.setObserved(h, saved.Observed)
 		for _, alert := range saved.Alerts {
 			c.addAlert(alert)
-			c.save(h)
+			c.markUnsaved(h)
 		}
 		if saved.Daemon != c.opts.Daemon {
 			fromEarlierDaemon = append(fromEarlierDaemon, h)
@@ -210,7 +210,7 @@ func (c *Controller) adopt(held plan.Process) {
 	proc.TimedFrom = cmp.Or(proc.TimedFrom, proc.Began)
 	proc.LastOutput = c.clock.awake
 	c.processes[held.Token] = &process{harness: h}
-	c.save(h)
+	c.markUnsaved(h)
 	if held.Stop != nil {
 		proc.Stop = held.Stop
 	} else if proc.Stop != nil {

@@ -2,6 +2,8 @@ package reconcile
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 
 	"harness/reconcile/plan"
 	"harness/status"
@@ -10,7 +12,9 @@ import (
 // Retry queues a finished run again with its event or, if id is 0, every run that needs a
 // retry. The runs are those of the job from, which need not be declared, unless that is "".
 func (c *Controller) Retry(name, from string, id int64) (records []status.Record, err error) {
-	if _, err := jobNamed(c.Snapshot(), name); err != nil {
+	if _, err := jobNamed(c.Snapshot(), name); errors.Is(err, ErrNotFound) && from == "" {
+		return nil, fmt.Errorf("%w; if it was renamed, run `harness retry NEW --from %s`", err, name)
+	} else if err != nil {
 		return nil, err
 	}
 	run := status.RunRef{Harness: cmp.Or(from, name), ID: id}
@@ -37,16 +41,20 @@ func (c *Controller) Retry(name, from string, id int64) (records []status.Record
 
 func toRetry(t *turn, run status.RunRef, hasEvent bool) ([]status.Record, error) {
 	if run.ID == 0 {
-		return t.durable().NeedingRetry(run.Harness), nil
+		return t.durableTx().NeedingRetry(run.Harness), nil
 	}
-	r, err := t.durable().Run(run)
+	r, err := t.durableTx().Run(run)
 	switch {
 	case err != nil:
 		return nil, err
 	case !r.Finished():
 		return nil, Refuse(ErrConflict, "run %d of %q is still %s", run.ID, run.Harness, r.Phase)
 	case r.EventID != "" && !hasEvent:
-		return nil, Refuse(ErrConflict, "the event of run %d of %q was not kept; have its sender deliver it again", run.ID, run.Harness)
+		fix := "have its sender send it as a new delivery"
+		if r.Reason == status.ReasonQueueFull || r.Reason == status.ReasonEventLost {
+			fix = "have its sender deliver it again"
+		}
+		return nil, Refuse(ErrConflict, "the event of run %d of %q was not kept; %s", run.ID, run.Harness, fix)
 	}
 	return []status.Record{r}, nil
 }

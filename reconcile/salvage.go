@@ -11,7 +11,7 @@ import (
 	"harness/status/store"
 )
 
-// recoverFiles holds the records against the files that runs have left. It finishes the
+// recoverFiles compares the records with the files that runs have left. It finishes the
 // file work that a crash cut short, and finds the runs that a damaged store has forgotten.
 // lastCommitted has the highest run id of each job that the store knows of.
 func (c *Controller) recoverFiles(listings map[string]runfiles.Listing, lastCommitted map[string]int64) error {
@@ -34,11 +34,13 @@ func (c *Controller) recoverFiles(listings map[string]runfiles.Listing, lastComm
 		if listing.HighestID == 0 {
 			continue
 		}
+		h := c.harness(job)
+		started := takeStarted(h, listing, lastCommitted[job])
 		prunedUpTo := lastCommitted[job]
 		if keepUnclaimed != "" {
 			prunedUpTo = 0
 		}
-		if err := c.salvage(c.harness(job), listing, prunedUpTo); err != nil {
+		if err := c.salvage(h, started, listing, prunedUpTo); err != nil {
 			return err
 		}
 	}
@@ -73,15 +75,29 @@ func (c *Controller) expectMissingEvents(listings map[string]runfiles.Listing) (
 	return staged, nil
 }
 
-// salvage gives a record to each run of a job that the store has lost, and takes each run that has
-// started out of the queue. None of them starts by itself: nobody knows what became of it.
+// takeStarted takes out of a job's queue the runs that have started in commits which the store has lost.
+func takeStarted(h *harness, listing runfiles.Listing, lastCommitted int64) []*status.Record {
+	started := takeQueued(h, func(r *status.Record) bool { return listing.Has(r.RunID, status.LogFile) })
+	commitsAreLost := len(started) > 0 || listing.HighestID > lastCommitted
+	if !commitsAreLost {
+		return nil
+	}
+	// Those commits may also have finished and pruned an earlier run, of which no file is left.
+	pruned := takeQueued(h, func(r *status.Record) bool {
+		hasFiles := listing.Runs[r.RunID] != nil || slices.Contains(listing.Staged, r.StagedEvent)
+		return r.RunID < listing.HighestID && !hasFiles
+	})
+	return append(started, pruned...)
+}
+
+// salvage finishes the runs in lost, and gives a record to each run of a job that has only files.
+// None of them starts by itself: nobody knows what became of it.
 // A run with no record and an id of at most prunedUpTo is not lost but pruned.
-func (c *Controller) salvage(h *harness, listing runfiles.Listing, prunedUpTo int64) error {
+func (c *Controller) salvage(h *harness, lost []*status.Record, listing runfiles.Listing, prunedUpTo int64) error {
 	recorded, err := c.opts.Store.RunIDs(h.name)
 	if err != nil {
 		return err
 	}
-	lost := takeQueued(h, func(r *status.Record) bool { return listing.Has(r.RunID, status.LogFile) })
 	for id := range listing.Runs {
 		_, hasRecord := slices.BinarySearch(recorded, id)
 		inFlight := slices.ContainsFunc(h.observed.Processes, func(p plan.Process) bool { return p.Run != nil && p.Run.RunID == id })
@@ -93,15 +109,9 @@ func (c *Controller) salvage(h *harness, listing runfiles.Listing, prunedUpTo in
 			c.logRemoval(c.files.Remove(run)) // a crash came between pruning the record and its files
 		}
 	}
-	if len(lost) > 0 {
-		// The lost commits may also have finished and pruned an earlier run, of which no file is left.
-		lost = append(lost, takeQueued(h, func(r *status.Record) bool {
-			return r.RunID < listing.HighestID && listing.Runs[r.RunID] == nil && !slices.Contains(listing.Staged, r.StagedEvent)
-		})...)
-	}
 	if listing.HighestID > h.observed.LastRunID {
 		h.observed.LastRunID = listing.HighestID
-		c.save(h)
+		c.markUnsaved(h)
 	}
 	c.recordLost(h, lost)
 	return nil
@@ -155,7 +165,7 @@ func (c *Controller) recordLost(h *harness, lost []*status.Record) {
 	if len(lost) == 0 {
 		return
 	}
-	c.save(h)
+	c.markUnsaved(h)
 	text := fmt.Sprintf("the run store had lost records of %s; those runs (%d) now read interrupted (record_lost)", h.name, len(lost))
 	if toRetry > 0 {
 		text += fmt.Sprintf("; %d of them had no log, and `harness retry %s --failed` runs those", toRetry, h.name)

@@ -84,14 +84,14 @@ func (c *Controller) batchSize(runs []status.RunRef, excess int64) (n int) {
 func (c *Controller) markTrimmed(runs []status.RunRef) (trimmed []status.Record, err error) {
 	err = c.call(func(t *turn) error {
 		for _, run := range runs {
-			r, err := t.durable().Run(run)
+			r, err := t.durableTx().Run(run)
 			h := c.harnesses[run.Harness]
 			latest := h != nil && h.def != nil && h.observed.LastRun != nil && h.observed.LastRun.RunID == run.ID
 			if err != nil || latest || c.isNeeded(t, run) {
 				continue
 			}
 			r.OutputPruned = true
-			t.durable().PutRun(&r)
+			t.durableTx().PutRun(&r)
 			trimmed = append(trimmed, r)
 		}
 		return nil
@@ -99,13 +99,12 @@ func (c *Controller) markTrimmed(runs []status.RunRef) (trimmed []status.Record,
 	return trimmed, err
 }
 
-// removeOutput removes a run's files, but for an unhandled event, and its worktree unless that holds work.
+// removeOutput removes a run's output, its event unless that is unhandled, and its worktree unless that holds work.
 func (c *Controller) removeOutput(r *status.Record) (freedBytes int64) {
 	before := c.files.Size(r.Ref())
-	if r.Unhandled() {
-		c.logRemoval(c.files.RemoveOutput(r.Ref()))
-	} else {
-		c.logRemoval(c.files.Remove(r.Ref()))
+	c.logRemoval(c.files.RemoveOutput(r.Ref()))
+	if !r.Unhandled() {
+		c.logRemoval(c.files.RemoveEvent(r.Ref()))
 	}
 	freedBytes = before - c.files.Size(r.Ref())
 	if r.Worktree != "" {

@@ -60,6 +60,20 @@ func TestDamageUnderARunningControllerLosesNoQueuedRun(t *testing.T) {
 	})
 }
 
+func TestDamageUnderARunningControllerKeepsAQueuedRunThatHasNoFiles(t *testing.T) {
+	withDaemon(t, []string{"job:"}, func(d *daemon) {
+		d.deliver("done")
+		d.drain(0)
+		d.check(d.Pause("job"))
+		_, err := d.Trigger("job", nil, nil)
+		d.check(err)
+		d.deliver("queued")
+		d.overwrite(d.dir.Database(), d.dir.Database()+"-wal")
+		d.takeOver()
+		d.wantRuns("job", "1:interrupted/record_lost", "2:queued", "3:queued")
+	})
+}
+
 func (d *daemon) overwrite(paths ...string) {
 	for _, path := range paths {
 		d.check(os.WriteFile(path, []byte("this is no store, although it is as long as the header of one"), 0o600))

@@ -12,7 +12,7 @@ import (
 type turn struct {
 	store *store.Store
 	tx    *store.Tx
-	// uses counts the calls of durable.
+	// uses counts the calls of durableTx.
 	uses int
 	// changes holds each harness that the turn has planned, in order.
 	changes   []*change
@@ -38,8 +38,8 @@ func (c *Controller) newTurn() *turn {
 	return &turn{store: c.opts.Store, byHarness: map[*harness]*change{}, needed: map[status.RunRef]bool{}}
 }
 
-// durable returns the turn's transaction, whose commit then survives a loss of power.
-func (t *turn) durable() *store.Tx {
+// durableTx begins or returns the turn's transaction, whose commit then survives a loss of power.
+func (t *turn) durableTx() *store.Tx {
 	t.uses++
 	if t.tx == nil {
 		t.tx = t.store.Begin(true)
@@ -72,12 +72,12 @@ func (c *Controller) turn() {
 	for _, r := range requests {
 		before := t.uses
 		r.err = r.run(t)
-		r.wrote = t.uses > before
+		r.usedTx = t.uses > before
 	}
 	c.planDue(t)
 	err := c.commit(t)
 	for _, r := range requests {
-		if err != nil && r.wrote {
+		if err != nil && r.usedTx {
 			r.err = Refuse(ErrUnavailable, "nothing was queued or changed, because it could not be stored: %v", err)
 		}
 		r.done <- r.err

@@ -42,6 +42,15 @@ func Load(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, false
 // Preview is Load, as if `harness up` had also been run in each project whose changes wait.
 func Preview(o Options, overlay *Overlay) *Snapshot { return load(o, overlay, true).last }
 
+// NeverValid returns the first error of a global file that is rejected and has no last good version, or nil.
+func NeverValid(o Options) error {
+	global := load(o, nil, false).global
+	if global.good.file != nil || len(global.problems) == 0 {
+		return nil
+	}
+	return global.problems[0]
+}
+
 // LastGood returns what was in force when the daemon last ran.
 func LastGood(o Options) *Snapshot {
 	c := restored(o)

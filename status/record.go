@@ -81,6 +81,8 @@ type Record struct {
 	Window  time.Time `json:"window,omitzero"`
 	// Group is a keyed hash of the group_by values.
 	Group string `json:"group,omitempty"`
+	// DeliveryKey names the delivery whose event the run has yet to deal with, if its sender gave it an id.
+	DeliveryKey []byte `json:"delivery_key,omitempty"`
 	// StagedEvent is the name under which the event file was written, before the run had an id.
 	StagedEvent string `json:"staged_event,omitempty"`
 

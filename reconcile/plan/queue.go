@@ -125,6 +125,9 @@ func (p *planner) repeatOf(old *status.Record, why status.Reason) status.Record 
 		Trigger: old.Trigger, Source: old.Source, EventID: old.EventID, Window: old.Window, Group: old.Group,
 		Follows: old.Follows, Iteration: old.Iteration, Chain: old.Chain, RetryOf: old.RunID, Reason: why,
 	}
+	if old.Outcome != status.RunSuccess {
+		r.DeliveryKey = old.DeliveryKey
+	}
 	if old.Harness != p.desired.Name {
 		r.RetryFrom = old.Harness
 	}

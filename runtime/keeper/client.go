@@ -155,8 +155,8 @@ func (c *Client) do(m *message) error {
 	return err
 }
 
-// notify does not wait for a reply. It fails only when the keeper has gone, which Gone reports.
-func (c *Client) notify(m *message) { _ = c.wire.send(m) }
+// send does not wait for a reply. It fails only when the keeper has gone, which Gone reports.
+func (c *Client) send(m *message) { _ = c.wire.send(m) }
 
 // Info describes the keeper as it was at Connect.
 func (c *Client) Info() Info { return c.info }
@@ -202,11 +202,11 @@ func (c *Client) Ready() error { return c.do(&message{Op: opReady}) }
 // Heartbeat says that this controller is not stuck. A controller that calls it once must go on doing
 // so every HeartbeatInterval, or the keeper kills it and starts another. If the first call comes
 // before Ready, an upgrade counts as working only at the first call after Ready.
-func (c *Client) Heartbeat() { c.notify(&message{Op: opHeartbeat}) }
+func (c *Client) Heartbeat() { c.send(&message{Op: opHeartbeat}) }
 
 // Fail gives the reason why this controller is about to exit. At a fresh start Run
 // returns it; later the keeper logs it and tries again.
-func (c *Client) Fail(reason string) { c.notify(&message{Op: opFail, Error: reason}) }
+func (c *Client) Fail(reason string) { c.send(&message{Op: opFail, Error: reason}) }
 
 // Shutdown has the keeper exit once this controller has.
 func (c *Client) Shutdown() error { return c.do(&message{Op: opShutdown}) }
@@ -272,20 +272,20 @@ func processOf(m *message) Process {
 }
 
 // Terminate sends SIGTERM to a whole tree. Its exit is reported once all of the tree has gone.
-func (c *Client) Terminate(token string) { c.notify(&message{Op: opTerminate, Token: token}) }
+func (c *Client) Terminate(token string) { c.send(&message{Op: opTerminate, Token: token}) }
 
 // Kill is Terminate with SIGKILL.
-func (c *Client) Kill(token string) { c.notify(&message{Op: opKill, Token: token}) }
+func (c *Client) Kill(token string) { c.send(&message{Op: opKill, Token: token}) }
 
 // SetBlob replaces a process's blob.
 func (c *Client) SetBlob(token string, blob []byte) {
-	c.notify(&message{Op: opBlob, Token: token, Blob: blob})
+	c.send(&message{Op: opBlob, Token: token, Blob: blob})
 }
 
 // Park leaves the state of a process's output for the next controller.
 func (c *Client) Park(token string, state []byte) {
-	c.notify(&message{Op: opPark, Token: token, body: state})
+	c.send(&message{Op: opPark, Token: token, body: state})
 }
 
 // Release acknowledges an exit, after which the keeper forgets the process.
-func (c *Client) Release(token string) { c.notify(&message{Op: opRelease, Token: token}) }
+func (c *Client) Release(token string) { c.send(&message{Op: opRelease, Token: token}) }

@@ -61,7 +61,7 @@ type keeper struct {
 	stops      stopState
 }
 
-// Run is the keeper. It first ends what an earlier one left running. It returns once the
+// Run runs the keeper. It first ends what an earlier one left running. It returns once the
 // daemon has stopped, or with an error if the first controller cannot start. It takes over
 // the process's signals and reaps all of its children.
 func Run(o Options) error {

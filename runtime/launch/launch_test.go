@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"harness/runtime/keeper"
 	"harness/schema"
 	"harness/schema/template"
 )
@@ -225,7 +226,8 @@ func TestFindingTheExecutable(t *testing.T) {
 
 func TestExplainKeepsTheCause(t *testing.T) {
 	for errno, want := range map[syscall.Errno]string{syscall.E2BIG: `"file" or "stdin"`, syscall.ENOEXEC: "#!/bin/sh", syscall.ENOENT: "CRLF", syscall.ENOMEM: "memory"} {
-		err := Explain("x", fmt.Errorf("exec: %w", errno))
+		c := Command{Command: keeper.Command{Argv: []string{"agent", "a long prompt"}, Env: []string{"A=b"}}}
+		err := c.Explain("x", fmt.Errorf("exec: %w", errno))
 		if fails(t, err, want); !errors.Is(err, errno) {
 			t.Errorf("%v lost its cause", err)
 		}

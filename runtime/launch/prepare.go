@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -110,10 +111,24 @@ func pathFix(path, otherwise string) string {
 	return otherwise
 }
 
-// Explain adds the harness's name and the likely fix to an error from exec.
-func Explain(harness string, spawnErr error) error {
+// OversizedVariable names the variable that is longer than any argument, or returns "".
+// If exec finds the command too long, that is the likely cause.
+func (c *Command) OversizedVariable() string {
+	byLength := func(a, b string) int { return len(a) - len(b) }
+	longest := slices.MaxFunc(c.Env, byLength)
+	if len(longest) < len(slices.MaxFunc(c.Argv, byLength)) {
+		return ""
+	}
+	name, _, _ := strings.Cut(longest, "=")
+	return name
+}
+
+// Explain adds the harness's name and the likely fix to an error from the command's exec.
+func (c *Command) Explain(harness string, spawnErr error) error {
 	var fix string
 	switch {
+	case errors.Is(spawnErr, syscall.E2BIG) && c.OversizedVariable() != "":
+		fix = "the variable " + c.OversizedVariable() + " is too long; put its value in a file"
 	case errors.Is(spawnErr, syscall.E2BIG):
 		return Named(harness, fmt.Errorf(`%w: %w; pass a long prompt through harness = "command" with prompt_delivery = "file" or "stdin"`, schema.ErrPromptDelivery, spawnErr))
 	case errors.Is(spawnErr, syscall.ENOEXEC):

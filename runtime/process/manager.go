@@ -50,7 +50,7 @@ func (b blob) with(checkpoint []byte) []byte {
 	return data
 }
 
-// Manager is safe for concurrent use. Only Start and Handover wait for the keeper,
+// Manager is safe for concurrent use. Only Start and HandOver wait for the keeper,
 // and a token that it does not know is passed over.
 type Manager struct {
 	keeper *keeper.Client
@@ -214,8 +214,8 @@ func (m *Manager) Terminal(token string) (*terminal.Hub, bool) {
 	return nil, false
 }
 
-// Handover stops reading, and leaves unfinished lines with the keeper for the next controller.
-func (m *Manager) Handover() error {
+// HandOver stops reading, and leaves unfinished lines with the keeper for the next controller.
+func (m *Manager) HandOver() error {
 	m.starts.Lock()
 	m.leaving = true
 	m.starts.Unlock()

@@ -92,7 +92,7 @@ func (c *controller) crash() {
 }
 
 func (c *controller) handOver() {
-	c.check(c.Handover())
+	c.check(c.HandOver())
 	c.crash()
 }
 

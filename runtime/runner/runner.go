@@ -57,8 +57,8 @@ type Handle string
 
 // Observer takes what a runner sees. Its methods must not block. They may be called before Start returns.
 type Observer interface {
-	// Began says that work has begun that counts towards the run's timeout, ahead of its process.
-	Began(token string)
+	// TimeoutStarted says that work has begun that counts towards the run's timeout, ahead of its process.
+	TimeoutStarted(token string)
 	// Used gives an agent's totals so far. The final totals come before Exited.
 	Used(token string, totals agent.Totals)
 	// Exited comes once, when all of the process's output is in its logs.

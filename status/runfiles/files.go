@@ -31,7 +31,10 @@ func (f *Files) Size(run status.RunRef) (total int64) {
 // Remove removes all the files of a run.
 func (f *Files) Remove(run status.RunRef) error { return f.remove(run, status.RunFiles) }
 
-// RemoveOutput keeps a run's event. It leaves an empty log, which after a loss of records shows that the run has started.
+// RemoveEvent removes a run's event, and the input that goes with it.
+func (f *Files) RemoveEvent(run status.RunRef) error { return f.remove(run, status.EventFiles) }
+
+// RemoveOutput leaves an empty log, which after a loss of records shows that the run has started and that its id is taken.
 func (f *Files) RemoveOutput(run status.RunRef) error {
 	started := f.Stat(run, status.LogFile) != nil
 	if err := f.remove(run, status.OutputFiles); err != nil || !started {

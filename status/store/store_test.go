@@ -95,9 +95,9 @@ func TestADeliveryIsADuplicateForADayAtItsOwnSource(t *testing.T) {
 	s, _ := newStore(t)
 	now := time.Now()
 	commit(t, s, func(tx *Tx) {
-		tx.PutDelivery(Delivery{"webhook.a", "id"}, now, nil)
+		tx.PutDelivery(DeliveryKey("webhook.a", "id"), now, nil)
 		delivered := func(source string, after time.Duration) bool {
-			accepted, _ := tx.Delivered(Delivery{source, "id"}, now.Add(after))
+			accepted, _ := tx.Delivered(DeliveryKey(source, "id"), now.Add(after))
 			return accepted
 		}
 		got := []bool{delivered("webhook.a", 23*time.Hour), delivered("webhook.a", 25*time.Hour), delivered("webhook.b", 0)}

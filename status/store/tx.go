@@ -91,9 +91,6 @@ func txQuery[T any](t *Tx, scan func(*sql.Rows) (T, error), text string, args ..
 	return found
 }
 
-// Err returns the failure that Commit will return, if there has been one.
-func (t *Tx) Err() error { return t.err }
-
 func (t *Tx) encode(value any) string {
 	data, err := json.Marshal(value)
 	t.Fail(err)

@@ -236,4 +236,4 @@ func (r *Runner) Terminal(token string) (*terminal.Hub, bool) { return r.process
 func (r *Runner) TranscriptStats() agent.Stats { return r.transcripts.Stats() }
 
 // HandOver stops reading output, and leaves the processes to the next controller.
-func (r *Runner) HandOver() error { return r.processes.Handover() }
+func (r *Runner) HandOver() error { return r.processes.HandOver() }

@@ -81,8 +81,8 @@ func (r *Runner) launchRequest(req runner.Request) (launch.Request, error) {
 	return spawn, err
 }
 
-// checkWritable makes sure that a run can have a log. The log itself is made only once
-// the process has started, because after a loss of records it is the proof of that.
+// checkWritable makes sure that a run can have a log. The log itself is not made yet,
+// because after a loss of records it is the sign that the run has left the queue for good.
 func checkWritable(dir string) error {
 	err := unix.Access(dir, unix.W_OK|unix.X_OK)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -178,8 +178,8 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	switch {
 	case errors.Is(err, keeper.ErrGone):
 		return started, runner.Mark(err, runner.ErrUnknown)
-	case errors.Is(err, syscall.E2BIG) && spawn.Event != nil:
-		return started, runner.Mark(launch.Explain(req.Name, err), runner.ErrEvent)
+	case errors.Is(err, syscall.E2BIG) && spawn.Event != nil && p.command.OversizedVariable() == "":
+		return started, runner.Mark(p.command.Explain(req.Name, err), runner.ErrEvent)
 	}
-	return started, launch.Explain(req.Name, err)
+	return started, p.command.Explain(req.Name, err)
 }

@@ -27,7 +27,7 @@ func (r *Runner) enterWorktree(ctx context.Context, req runner.Request, spawn la
 	if err != nil {
 		return "", err
 	}
-	r.observer.Began(req.Token)
+	r.observer.TimeoutStarted(req.Token)
 	git := worktree.Git{Env: env}
 	path := req.Run.Worktree
 	r.worktrees.use(req.Token, path)

@@ -189,8 +189,12 @@ After a job has been renamed, --from gives the new one what the old one left und
 				defer a.sayWhyQueued(cmd.Context(), runs[len(runs)-1])
 			}
 			return a.show(api.OrEmpty(runs), func() {
-				for i := range runs {
-					printRun(a.out, &runs[i])
+				queued := slices.DeleteFunc(slices.Clone(runs), func(r status.Record) bool { return r.Reason == status.ReasonQueueFull })
+				for i := range queued {
+					printRun(a.out, &queued[i])
+				}
+				if left := len(runs) - len(queued); left > 0 {
+					a.out.Printf("The queue is full, with %s left to retry. Run this again once there is room.\n", text.Count(left, "run"))
 				}
 				if len(runs) == 0 {
 					a.out.Printf("%s has no failed run to retry.\n", cmp.Or(retry.From, args[0]))

@@ -80,7 +80,7 @@ const (
 	absentConfigSetting = "absent_config"
 )
 
-// checkConfigPath refuses to start on a config file that does not exist, if that looks like a
+// checkConfigPath refuses to start on a config file that is missing or was never valid, if that looks like a
 // mistake. Such a start would take every known harness for removed, and cancel its queue.
 func (c *control) checkConfigPath() error {
 	path := c.places.Config
@@ -94,14 +94,21 @@ func (c *control) checkConfigPath() error {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		absent = path
 	}
-	chosen := path != c.places.DefaultConfig() || (last != "" && last != path)
-	if absent != "" && absent != lastAbsent && chosen && len(states) > 0 {
-		fix := "correct --config or HARNESS_CONFIG"
-		if last != "" && last != path {
-			fix += " (the last start used " + last + ")"
-		}
+	changed := last != "" && last != path
+	fix := "correct --config or HARNESS_CONFIG"
+	if changed {
+		fix += " (the last start used " + last + ")"
+	}
+	switch chosen := changed || path != c.places.DefaultConfig(); {
+	case len(states) == 0 || !chosen:
+	case absent != "" && absent != lastAbsent:
 		return fmt.Errorf("the config file %s does not exist, and starting without it would remove the harnesses "+
 			"that %s knows; %s, or create the file empty if you mean that", path, c.places.State, fix)
+	case last != path:
+		if problem := spec.NeverValid(c.places.SpecOptions()); problem != nil {
+			return fmt.Errorf("%w\nStarting on that file would remove the harnesses that %s knows; mend it, or %s",
+				problem, c.places.State, fix)
+		}
 	}
 	tx := c.store.Begin(false)
 	tx.PutSetting(configSetting, path)

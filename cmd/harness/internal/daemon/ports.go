@@ -51,16 +51,31 @@ type port struct {
 func (p *port) apply(address string, problem error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.retry != nil {
-		p.retry.Stop()
-	}
+	p.applyLocked(address, problem)
+}
+
+// retryLocked tries an address again later, unless an edit comes first.
+func (p *port) retryLocked(address string) {
+	var timer *time.Timer
+	timer = time.AfterFunc(rebindEvery, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.retry == timer {
+			p.applyLocked(address, nil)
+		}
+	})
+	p.retry = timer
+}
+
+func (p *port) applyLocked(address string, problem error) {
+	p.retry = nil
 	if p.closed {
 		return
 	}
 	if problem == nil {
 		problem = p.bind(address)
 		if problem != nil {
-			p.retry = time.AfterFunc(rebindEvery, func() { p.apply(address, nil) })
+			p.retryLocked(address)
 		}
 	}
 	if problem != nil && (p.err == nil || p.err.Error() != problem.Error()) {

@@ -186,7 +186,7 @@ func (e *exam) checkHarnesses() string {
 			failing++
 		case h.State == status.Failed || h.State == status.Flapping:
 			e.add(Fail, h.Name, fmt.Sprintf("%s is %s: %s", h.Name, h.State, text.Beside(h.Name, h.Note)), logs+", mend the cause, then `harness restart "+h.Name+"`.")
-		case h.Job && h.ConsecutiveFailures > 0:
+		case h.Job && h.ConsecutiveFailures > 0 && !slices.ContainsFunc(h.Conditions, cannotStart):
 			e.add(Warn, h.Name, fmt.Sprintf("%s has had %s in a row", h.Name, text.Count(h.ConsecutiveFailures, "failed run")),
 				logs+", then `harness retry "+h.Name+" --failed`.")
 		}
@@ -200,7 +200,7 @@ func (e *exam) checkHarnesses() string {
 				fix = "Run `harness restart " + h.Name + "` when its conversation may end."
 			case c.Reason == status.ReasonWaitingForUp:
 				fix = "Read `harness diff`, then run `harness up` in the project."
-			case h.Job && (c.Reason == status.ReasonSpawnFailed || c.Reason == status.ReasonWorktree):
+			case h.Job && cannotStart(c):
 				level, fix = Fail, "Mend the cause. Its events stay queued, and `harness resume "+h.Name+"` tries again at once."
 			case c.Reason == status.ReasonCostUnknown:
 				level, fix = Fail, `Add a [price."MODEL"] table for its model, or take the cost cap off.`
@@ -214,6 +214,10 @@ func (e *exam) checkHarnesses() string {
 		return ""
 	}
 	return some(len(e.harnesses), "harness", ", none failing")
+}
+
+func cannotStart(c status.Condition) bool {
+	return c.Reason == status.ReasonSpawnFailed || c.Reason == status.ReasonWorktree
 }
 
 func (e *exam) checkFence() string {

@@ -7,11 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
-
-	"time"
 
 	"harness/cmd/harness/internal/text"
 	"harness/schema"
@@ -87,7 +86,7 @@ func freeSpace(dir string) (uint64, error) {
 func (e *exam) checkEvents() string {
 	for _, h := range e.harnesses {
 		if s := h.Skipped; s != nil {
-			message := fmt.Sprintf("%s has lost %s; the latest, run %d at %s, to %s",
+			message := fmt.Sprintf("%s has skipped or dropped %s; the latest was run %d at %s (%s)",
 				h.Name, text.Count(s.Count, "firing"), s.RunID, text.Clock(s.At, time.Now()), s.Reason)
 			e.add(Warn, h.Name, message, skipFixes[s.Reason]+" This row goes when you edit the job, or after a week.")
 		}
