@@ -12,7 +12,8 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// star is the bit with which the cron library marks a field written as "*".
+// star is the bit with which the cron library marks a field written as "*". With it on
+// either day field a day must match both fields; without it, one of them.
 const star = 1 << 63
 
 type cronField struct {
@@ -36,6 +37,9 @@ func ParseSchedule(text string) (*Schedule, error) {
 		if err == nil && s.every < time.Second {
 			err = errors.New("@every needs 1s or more")
 		}
+	case len(words) == 1 && strings.EqualFold(words[0], "@reboot"):
+		err = errors.New(`@reboot is no schedule; to run a command once at each start of the daemon, ` +
+			`replace schedule with enabled = true and restart = "no"`)
 	case len(words) == 1 && words[0][0] == '@':
 		s.spec, err = parseSpec(strings.ToLower(words[0]))
 		if err != nil {
@@ -84,7 +88,13 @@ func parseFields(words []string) (*cron.SpecSchedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	if spec.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+	// Cron goes by the first character of a day field. The library takes "*/2" for no star, and "1,*" for one.
+	spec.Dom &^= star
+	spec.Dow &^= star
+	if strings.ContainsAny(words[2][:1]+words[4][:1], "*?") {
+		spec.Dom |= star
+	}
+	if nextWall(spec, time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return nil, errors.New("it can never fire, because none of its months has that day; check the third and fourth fields")
 	}
 	return spec, nil
@@ -192,6 +202,34 @@ func formatRuns(set uint64, name func(int) string) string {
 	return strings.Join(items, ",")
 }
 
+// formatDayFields writes the two day fields so that one starts with "*" only if a day must match both.
+func formatDayFields(c *cron.SpecSchedule) (days, weekdays string) {
+	dayField, weekdayField := cronFields[2], cronFields[4]
+	needsBoth := (c.Dom|c.Dow)&star != 0
+	days, weekdays = dayField.format(c.Dom), weekdayField.format(c.Dow)
+	switch {
+	case !needsBoth && (days == "*" || weekdays == "*"):
+		return "*", "*"
+	case !needsBoth:
+		return formatRuns(c.Dom, strconv.Itoa), formatRuns(c.Dow, strconv.Itoa)
+	case days[0] == '*' || weekdays[0] == '*':
+		return days, weekdays
+	case c.Dom&(1<<dayField.low) != 0:
+		return dayField.formatStarred(c.Dom), weekdays
+	default:
+		return days, weekdayField.formatStarred(c.Dow)
+	}
+}
+
+// formatStarred writes a set that holds the field's lowest value as "*/STEP", and then what that leaves out.
+func (f cronField) formatStarred(set uint64) string {
+	step := 1
+	for f.every(step)&^set != 0 {
+		step++
+	}
+	return strings.TrimSuffix(fmt.Sprintf("*/%d,%s", step, formatRuns(set&^star&^f.every(step), strconv.Itoa)), ",")
+}
+
 func (s *Schedule) canonical() string {
 	words := []string{"@every", FormatDuration(s.every)}
 	if c := s.spec; c != nil {
@@ -199,10 +237,7 @@ func (s *Schedule) canonical() string {
 		for i, set := range [...]uint64{c.Minute, c.Hour, c.Dom, c.Month, c.Dow} {
 			words = append(words, cronFields[i].format(set))
 		}
-		// Without a star either day field may match, so a full one matches every day.
-		if (c.Dom|c.Dow)&star == 0 && (words[2] == "*" || words[4] == "*") {
-			words[2], words[4] = "*", "*"
-		}
+		words[2], words[4] = formatDayFields(c)
 	}
 	if s.zone != nil {
 		words = slices.Insert(words, 0, "CRON_TZ="+s.zone.String())

@@ -55,22 +55,25 @@ func (s *Schedule) nextIn(e era, after time.Time) time.Time {
 	if fixed && e.jump < 0 {
 		after = later(after, e.transitionEnd().Add(-time.Second))
 	}
-	next := e.instant(s.nextWall(e.wall(after)))
+	next := e.instant(nextWall(s.spec, e.wall(after)))
 	if fixed && e.jump > 0 && after.Before(e.transitionEnd()) {
 		old := era{offset: e.offset - e.jump}
-		if shifted := old.instant(s.nextWall(old.wall(after))); shifted.Before(e.transitionEnd()) && shifted.Before(next) {
+		if shifted := old.instant(nextWall(s.spec, old.wall(after))); shifted.Before(e.transitionEnd()) && shifted.Before(next) {
 			return shifted
 		}
 	}
 	return next
 }
 
-func (s *Schedule) nextWall(wall time.Time) time.Time {
-	next := s.spec.Next(wall)
-	if next.IsZero() { // the library looks five years ahead, and leap days can be eight apart
-		next = s.spec.Next(wall.AddDate(4, 0, 0))
+// nextWall returns the first match after a clock reading, or zero if there is never one. The library
+// looks only five years ahead, and leap days that fall on one weekday can be forty apart.
+func nextWall(spec *cron.SpecSchedule, wall time.Time) time.Time {
+	for years := 0; years <= 40; years += 4 {
+		if next := spec.Next(wall.AddDate(years, 0, 0)); !next.IsZero() {
+			return next
+		}
 	}
-	return next
+	return time.Time{}
 }
 
 // Due counts the windows in (mark, now] and returns the last of them. @every

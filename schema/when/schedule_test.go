@@ -36,6 +36,10 @@ func TestSchedulesOfEqualMeaningHaveOneSpelling(t *testing.T) {
 		"0 9 * * 1,3,5":                   {"0 9 * * 1/2"},
 		"*/15 * * 1-2 *":                  {"0,15,30,45 * * january-FEB *", "0/15 * * 1,2 *"},
 		"0 0 13 * 5":                      {"0 0 13 * fri"},
+		"0 0 */2 * 1":                     {"0 0 */2,3 * mon"},
+		"0 0 1,11,21,31 * 1":              {"0 0 1-31/10 * 1"},
+		"0 0 */20,5 * 1":                  {"0 0 */31,5,21 * 1"},
+		"0 0 13 * */7":                    {"0 0 13 * */7,sun"},
 		"@every 1h30m":                    {"@every 90m", "@EVERY 1h 30m", "@every 5400s"},
 		"@every 2d":                       {"@every 48h", "@every 1d24h"},
 		"CRON_TZ=Europe/Berlin 0 6 * * *": {"TZ=Europe/Berlin\t0\t6\t*\t*\t*", "cron_tz=Europe/Berlin 0 6 * * *"},
@@ -69,7 +73,8 @@ func TestBadSchedulesAreRefused(t *testing.T) {
 		"0 0 * * 8":                  "weekday",
 		"0 0 0 * * *":                "found 6 fields",
 		"daily":                      "@daily",
-		"@reboot":                    "unknown descriptor",
+		"@reboot":                    "enabled = true",
+		"@often":                     "unknown descriptor",
 		"@every":                     "not a duration",
 		"@every 0s":                  "1s or more",
 		"@every 100ms":               "1s or more",
@@ -108,6 +113,12 @@ func TestWindowsAroundClockChanges(t *testing.T) {
 		"leap days eight years apart": {"TZ=Europe/Berlin 0 0 29 2 *", "2096-03-01 00:00 +0100", []string{"2104-02-29 00:00 +0100"}},
 		"the last day of a far leap year": {"TZ=Europe/Berlin 0 12 * * *", "2040-12-30 13:00 +0100",
 			[]string{"2040-12-31 12:00 +0100", "2041-01-01 12:00 +0100"}},
+		"a day field that starts with a star must match as well": {"0 0 */2 * 1", "2027-01-01 00:00 +0000",
+			[]string{"2027-01-11 00:00 +0000", "2027-01-25 00:00 +0000", "2027-02-01 00:00 +0000"}},
+		"the same days with no star are an alternative": {"0 0 1-31/2 * 1", "2027-01-01 00:00 +0000",
+			[]string{"2027-01-03 00:00 +0000", "2027-01-04 00:00 +0000", "2027-01-05 00:00 +0000"}},
+		"a star later in the list is none":           {"0 0 1,* * 1", "2027-01-01 00:00 +0000", []string{"2027-01-02 00:00 +0000"}},
+		"leap Sundays forty years apart":             {"0 0 29 2 */7", "2088-03-01 00:00 +0000", []string{"2128-02-29 00:00 +0000"}},
 		"no prefix means the zone of the time given": {"0 11 * * *", "2027-01-02 09:00 +0530", []string{"2027-01-02 11:00 +0530"}},
 	} {
 		s, at := schedule(t, c.schedule), instant(c.from)
@@ -196,6 +207,24 @@ func TestPropertyWindowsAgreeWithWatchingTheClock(t *testing.T) {
 		}
 		if got, last := s.Due(from, end); got != count || !last.Equal(previous) {
 			t.Fatalf("Due: got %d ending %v, want %d ending %v", got, last, count, previous)
+		}
+	})
+}
+
+func TestPropertyTheCanonicalFormKeepsTheDayRule(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		field := func(name string) string {
+			item := rapid.SampledFrom([]string{"*", "*/2", "*/3", "*/5", "*/7", "1", "4", "1-6/2", "2-6"})
+			return strings.Join(rapid.SliceOfN(item, 1, 3).Draw(t, name), ",")
+		}
+		s := schedule(t, "0 0 "+field("days")+" * "+field("weekdays"))
+		again := schedule(t, s.String())
+		at := instant("2027-01-01 00:00 +0000")
+		for range 40 {
+			if got, want := again.Next(at), s.Next(at); !got.Equal(want) || again.String() != s.String() {
+				t.Fatalf("%q, written as %q, gives %v, want %v", s, again, got, want)
+			}
+			at = s.Next(at)
 		}
 	})
 }
