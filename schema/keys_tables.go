@@ -38,7 +38,9 @@ func notifyKeys() []*Key {
 		AlertBudget, AlertQuota, AlertDenied, AlertStalled, AlertRecovered, AlertSkipped, AlertStorage)
 	return []*Key{
 		{Name: "argv", field: "Argv", Type: TypeList, Help: "A program that gets each alert as JSON on standard input. Set this or `url`."},
-		{Name: "url", field: "URL", Type: TypeString, check: checkNotifyURL, Help: "Where to post each alert as JSON. It may hold `${VAR}` from `env_file`."},
+		{Name: "url", field: "URL", Type: TypeString, check: checkNotifyURL, Help: "Where to post each alert. It may hold `${VAR}` from `env_file`."},
+		{Name: "format", field: "Format", Type: TypeString, Default: string(FormatSlack),
+			Enum: texts(FormatSlack, FormatDiscord, FormatTeams, FormatNtfy, FormatText), Help: "The form in which `url` takes an alert."},
 		{Name: "env_file", field: "EnvFile", Type: TypePath, Help: "A file of `KEY=VALUE` lines, for `url` or for the program's environment."},
 		{Name: "on", field: "On", Type: TypeList, Enum: alerts, Default: alerts, DefaultNote: "all", traits: unordered, Help: "What to be told about."},
 		description(),

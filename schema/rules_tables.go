@@ -93,6 +93,7 @@ func (d *decoder) notify() *Notify {
 	case !d.has("argv") && d.valid("argv", "url"):
 		d.fail("argv", "it has nowhere to send alerts; add argv or url")
 	}
+	d.only(d.has("url") || !d.has("argv"), "is only for url, since a program always gets the whole alert as JSON; remove it", "format")
 	return n
 }
 

@@ -81,12 +81,25 @@ const (
 	AlertStorage     Alert = "storage"
 )
 
+// NotifyFormat is the form in which a notifier's URL takes an alert.
+type NotifyFormat string
+
+// The values of a notifier's format. FormatText is a JSON object with only that field.
+const (
+	FormatSlack   NotifyFormat = "slack"
+	FormatDiscord NotifyFormat = "discord"
+	FormatTeams   NotifyFormat = "teams"
+	FormatNtfy    NotifyFormat = "ntfy"
+	FormatText    NotifyFormat = "text"
+)
+
 // Notify is a [notify.NAME] table. URL still holds its ${VAR} references.
 type Notify struct {
 	Name        string
 	Description string
 	Argv        []string
 	URL         string
+	Format      NotifyFormat
 	EnvFile     string
 	On          []Alert
 }

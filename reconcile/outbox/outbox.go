@@ -182,7 +182,7 @@ func (o *Outbox) Done(d Delivery, err error, now time.Time) (failures int) {
 	if err != nil {
 		q.failures++
 		q.lastError = err.Error()
-		q.retryAt = now.Add(source.Backoff(q.failures))
+		q.retryAt = now.Add(source.RetryDelay(q.failures, err))
 		return q.failures
 	}
 	q.failures = 0

@@ -3,30 +3,29 @@ package outbox
 import (
 	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"harness/reconcile/source"
 	"harness/runtime/helper"
 	"harness/runtime/launch"
 	"harness/runtime/output"
+	"harness/schema"
 	"harness/spec"
-	"harness/status"
 )
 
 const sendTimeout = 30 * time.Second
 
-// payload is what a notifier gets. Slack and its kin show Text and ignore the rest.
-type payload struct {
-	status.Alert
-	// Count is how many alerts this one stands for.
-	Count int `json:"count"`
+// maskedError has the text of its cause, less the secrets.
+type maskedError struct {
+	text  string
+	cause error
 }
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.cause }
 
 // Send makes a delivery. The secrets are masked in what is sent, and in the error.
 func (d Delivery) Send(ctx context.Context, secrets []string) error {
@@ -34,7 +33,7 @@ func (d Delivery) Send(ctx context.Context, secrets []string) error {
 	p := payload{Alert: d.Item.Alert, Count: d.Item.Count}
 	p.Text = output.Printable(masker.String(p.Text))
 	if err := send(ctx, d.To, p); err != nil {
-		return errors.New(output.Printable(masker.String(err.Error())))
+		return maskedError{text: output.Printable(masker.String(err.Error())), cause: err}
 	}
 	return nil
 }
@@ -45,46 +44,53 @@ func send(ctx context.Context, to *spec.Notify, p payload) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	if p.Count > 1 {
-		p.Text = fmt.Sprintf("%s (the latest of %d)", p.Text, p.Count)
-	}
 	transport := run
 	if len(to.Argv) == 0 {
-		// Slack reads <...> as a mention or a link.
-		p.Text = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(p.Text)
 		transport = post
 	}
-	body, err := json.Marshal(p)
-	if err != nil {
-		return err
-	}
-	err = transport(ctx, to, append(body, '\n'))
+	err := transport(ctx, to, p)
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("no answer within %s", sendTimeout)
 	}
 	return err
 }
 
-func post(ctx context.Context, to *spec.Notify, body []byte) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.Target, bytes.NewReader(body))
+func post(ctx context.Context, to *spec.Notify, p payload) error {
+	m, err := encode(to.Format, p)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, to.Target, bytes.NewReader(m.body))
 	if err != nil {
 		// The parser's own error would quote the secret.
 		return fmt.Errorf("the url of notify.%s is malformed; check its env file", to.Name)
 	}
-	req.Header.Set("Content-Type", "application/json")
+	req.Header = m.header
+	if to.Format == schema.FormatDiscord {
+		// Without wait, Discord answers with a success even if it does not save the message.
+		query := req.URL.Query()
+		query.Set("wait", "true")
+		req.URL.RawQuery = query.Encode()
+	}
 	resp, err := source.Call(req)
 	if err != nil {
 		return err
 	}
 	_ = resp.Body.Close()
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	err = source.CheckStatus(resp)
+	if resp.StatusCode == http.StatusBadRequest {
+		return fmt.Errorf("%w; check that format = %q suits the service", err, to.Format)
 	}
-	return nil
+	return err
 }
 
 // run discards the program's output, which could quote its credentials.
-func run(ctx context.Context, to *spec.Notify, body []byte) error {
+func run(ctx context.Context, to *spec.Notify, p payload) error {
+	p.Text = p.summary()
+	m, err := jsonMessage(p)
+	if err != nil {
+		return err
+	}
 	env := os.Environ()
 	for name, value := range to.Env {
 		env = append(env, name+"="+value)
@@ -97,7 +103,7 @@ func run(ctx context.Context, to *spec.Notify, body []byte) error {
 	cmd.Args[0] = to.Argv[0]
 	cmd.Dir = to.Dir
 	cmd.Env = env
-	cmd.Stdin = bytes.NewReader(body)
+	cmd.Stdin = bytes.NewReader(m.body)
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", to.Argv[0], err)
 	}
