@@ -30,14 +30,16 @@ type world struct {
 	capability string
 	refuse     int // the status of every GET
 	offline    bool
-	session    int
-	stream     *io.PipeWriter
-	calls      []string
-	tries      []time.Time
-	heard      []string
-	seen       map[string]bool
-	cursor     string
-	full       error
+	// intercept answers the requests for which it returns a response.
+	intercept func(req *http.Request, body string) *http.Response
+	session   int
+	stream    *io.PipeWriter
+	calls     []string
+	tries     []time.Time
+	heard     []string
+	seen      map[string]bool
+	cursor    string
+	full      error
 }
 
 func inWorld(t *testing.T, test func(w *world)) {
@@ -62,6 +64,11 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	var body []byte
 	if req.Body != nil {
 		body, _ = io.ReadAll(req.Body)
+	}
+	if w.intercept != nil {
+		if resp := w.intercept(req, string(body)); resp != nil {
+			return resp, nil
+		}
 	}
 	call := strings.TrimSpace(fmt.Sprint(req.Method, " ", req.Header.Get("Mcp-Session-Id"), " ", req.Header.Get("Last-Event-ID"), string(body)))
 	switch {
@@ -207,7 +214,7 @@ func TestTheStreamIsResumedAndALostSessionReplaced(t *testing.T) {
 
 		w.with(func() { w.refuse = http.StatusConflict })
 		w.drop(30 * time.Second)
-		w.want(&w.calls, "GET s2 1", "GET s2 1", "GET s2 1", "DELETE s2", "initialize", "initialized", "GET s3")
+		w.want(&w.calls, "GET s2 1", "GET s2 1", "GET s2 1", "GET s2 1", "DELETE s2", "initialize", "initialized", "GET s3")
 	})
 }
 
@@ -294,7 +301,7 @@ func FuzzFrames(f *testing.F) {
 				return
 			}
 			decode(frame.data)
-			if len(frame.data) > maxFrame || strings.ContainsAny(frame.id, "\r\n\x00") || frame.retry < 0 {
+			if len(frame.data) > maxFrame || strings.ContainsAny(frame.id, "\r\n\x00") || fs.retry < 0 {
 				t.Fatalf("got %+v", frame)
 			}
 		}

@@ -2,6 +2,7 @@ package channel
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -19,10 +20,9 @@ import (
 )
 
 const (
-	protocolVersion = "2025-11-25"
-	capability      = "claude/channel"
-	callTimeout     = 30 * time.Second
-	eventStream     = "text/event-stream"
+	capability  = "claude/channel"
+	callTimeout = 30 * time.Second
+	eventStream = "text/event-stream"
 )
 
 // session is what it takes to resume a stream. The zero value is no session.
@@ -35,30 +35,53 @@ type session struct {
 }
 
 // client speaks the listening half of MCP's Streamable HTTP transport. Its
-// errors hold nothing that the server wrote.
+// errors hold nothing that the server wrote, but for the dates that name its revisions.
 type client struct {
 	url    string
 	header map[string]string
 	session
 }
 
-// statusError is an answer other than a success.
-type statusError int
-
-func (code statusError) Error() string {
-	text := fmt.Sprintf("the server answered %d %s", int(code), http.StatusText(int(code)))
-	switch {
-	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return text + "; check the channel's headers"
-	case code == http.StatusMethodNotAllowed:
-		return text + "; it must serve MCP over Streamable HTTP, with a stream on GET"
-	case code == http.StatusNotFound || code < http.StatusBadRequest:
-		return text + "; check the channel's url"
-	}
-	return text
+// statusOf returns the HTTP status with which the server refused, or 0.
+func statusOf(err error) int {
+	refusal, _ := errors.AsType[source.StatusError](err)
+	return refusal.Code
 }
 
+// checkStatus returns the error of an answer other than a success, with its likely fix.
+func checkStatus(resp *http.Response) error {
+	err := source.CheckStatus(resp)
+	switch code := resp.StatusCode; {
+	case err == nil:
+		return nil
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return fmt.Errorf("%w; check the channel's headers", err)
+	case code == http.StatusMethodNotAllowed:
+		return fmt.Errorf("%w; it must serve MCP over Streamable HTTP, with a stream on GET", err)
+	case code == http.StatusNotFound || code < http.StatusBadRequest:
+		return fmt.Errorf("%w; check the channel's url", err)
+	}
+	return err
+}
+
+// call makes a request, and returns its answer if that is a success.
 func (c *client) call(ctx context.Context, method string, body []byte) (*http.Response, error) {
+	req, err := c.newRequest(ctx, method, body)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := source.Call(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkStatus(resp); err != nil {
+		_ = resp.Body.Close()
+		return nil, err
+	}
+	return resp, nil
+}
+
+func (c *client) newRequest(ctx context.Context, method string, body []byte) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("the channel's url is malformed")
@@ -80,15 +103,7 @@ func (c *client) call(ctx context.Context, method string, body []byte) (*http.Re
 		set("Accept", "application/json, "+eventStream)
 		set("Content-Type", "application/json")
 	}
-	resp, err := source.Call(req)
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		_ = resp.Body.Close()
-		return nil, statusError(resp.StatusCode)
-	}
-	return resp, nil
+	return req, nil
 }
 
 // post sends a message that has no answer.
@@ -126,50 +141,75 @@ func (c *client) initialize(ctx context.Context) (err error) {
 		}
 	}()
 	c.ID = resp.Header.Get("Mcp-Session-Id")
-	result, err := readResult(resp)
+	response, err := c.readResponse(ctx, resp)
 	if err != nil {
 		return err
+	}
+	if refused, ok := errors.AsType[*jsonrpc.Error](response.Error); ok {
+		return fmt.Errorf("%w %d", errRefused, refused.Code)
+	}
+	result := gjson.ParseBytes(response.Result)
+	revision := result.Get("protocolVersion").Str
+	if !isRevision(revision) {
+		return errors.New("the server named no MCP protocol version")
+	}
+	if !isSpoken(revision) {
+		return revisionError{revision}
 	}
 	offered := result.Get("capabilities.experimental." + gjson.Escape(capability))
 	if offered.Type == gjson.Null || offered.Type == gjson.False {
 		return fmt.Errorf("the server does not advertise capabilities.experimental[%q], so it is no channel", capability)
 	}
 	c.Epoch = rand.Text()
-	c.Protocol = result.Get("protocolVersion").Str
-	if _, err := time.Parse(time.DateOnly, c.Protocol); err != nil {
-		c.Protocol = ""
-		return errors.New("the server named no MCP protocol version")
-	}
+	c.Protocol = revision
 	return c.post(ctx, &jsonrpc.Request{Method: "notifications/initialized"})
 }
 
-var errNotMCP = errors.New("the answer is not MCP; check the channel's url")
+var (
+	errNotMCP  = errors.New("the answer is not MCP; check the channel's url")
+	errRefused = errors.New("the server refused with JSON-RPC error")
+)
 
-// readResult finds the result of a call in an answer of either form.
-func readResult(resp *http.Response) (gjson.Result, error) {
-	var response *jsonrpc.Response
+// readResponse finds the response to a call in an answer of either form.
+func (c *client) readResponse(ctx context.Context, resp *http.Response) (*jsonrpc.Response, error) {
 	if isStream(resp) {
-		for fs := newFrames(resp.Body); response == nil; {
-			f, err := fs.next()
-			if err != nil {
-				return gjson.Result{}, fmt.Errorf("no answer: %w", err)
+		return c.awaitResponse(ctx, resp.Body)
+	}
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxFrame))
+	if err != nil {
+		return nil, fmt.Errorf("no answer: %w", err)
+	}
+	if response, ok := decode(data).(*jsonrpc.Response); ok {
+		return response, nil
+	}
+	return nil, errNotMCP
+}
+
+// awaitResponse reads a call's own stream, and resumes it if the server ends it before the response.
+func (c *client) awaitResponse(ctx context.Context, stream io.ReadCloser) (*jsonrpc.Response, error) {
+	// The event ids of this stream are not those of the stream that is listened to.
+	poller := *c
+	var retry time.Duration
+	for {
+		fs := newFrames(stream)
+		f, err := fs.next()
+		for ; err == nil; f, err = fs.next() {
+			if response, ok := decode(f.data).(*jsonrpc.Response); ok {
+				_ = stream.Close()
+				return response, nil
 			}
-			response, _ = decode(f.data).(*jsonrpc.Response)
+			poller.LastID = cmp.Or(f.id, poller.LastID)
 		}
-	} else {
-		data, err := io.ReadAll(io.LimitReader(resp.Body, maxFrame))
-		if err != nil {
-			return gjson.Result{}, fmt.Errorf("no answer: %w", err)
+		_ = stream.Close()
+		if !errors.Is(err, io.EOF) || poller.LastID == "" {
+			return nil, fmt.Errorf("no answer: %w", err)
 		}
-		response, _ = decode(data).(*jsonrpc.Response)
-		if response == nil {
-			return gjson.Result{}, errNotMCP
+		retry = cmp.Or(fs.retry, retry)
+		sleep(ctx, pollDelay(retry))
+		if stream, err = poller.open(ctx); err != nil {
+			return nil, fmt.Errorf("no answer: %w", err)
 		}
 	}
-	if refused, ok := errors.AsType[*jsonrpc.Error](response.Error); ok {
-		return gjson.Result{}, fmt.Errorf("the server refused with JSON-RPC error %d", refused.Code)
-	}
-	return gjson.ParseBytes(response.Result), nil
 }
 
 // decode returns nil for anything but a message. Valid also bounds the nesting.

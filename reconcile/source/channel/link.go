@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -25,6 +26,8 @@ const (
 	stableAfter = 10 * time.Second
 	// maxResumeFailures is how often resuming a session may fail before a new one is started.
 	maxResumeFailures = 3
+	// minPollDelay keeps a server that ends each stream at once from causing a busy loop.
+	minPollDelay = 100 * time.Millisecond
 
 	cursorVersion = 1
 )
@@ -65,8 +68,12 @@ func (k *link) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			break
 		}
+		if errors.Is(err, errEnded) && (k.retry > 0 || k.client.LastID != "") {
+			k.awaitPoll(ctx)
+			continue
+		}
 		k.failures++
-		code, _ := errors.AsType[statusError](err)
+		code := statusOf(err)
 		// Servers built from the SDK's own examples say 400 where the specification says 404.
 		gone := code == http.StatusNotFound || code == http.StatusBadRequest || code == http.StatusGone
 		refused := code == http.StatusConflict || code == http.StatusInternalServerError
@@ -76,13 +83,31 @@ func (k *link) run(ctx context.Context) {
 		if gone && resuming {
 			continue
 		}
-		k.setState(status.SourceDown, err.Error())
-		sleep(ctx, max(source.Backoff(k.failures), min(k.retry, source.MaxBackoff)))
+		k.setState(status.SourceDown, k.client.explain(ctx, err).Error())
+		sleep(ctx, max(source.RetryDelay(k.failures, err), k.retry))
 	}
 	if errors.Is(context.Cause(ctx), errRetired) {
 		k.client.end(ctx)
 	}
 	k.save(k.lost)
+}
+
+var errEnded = errors.New("the server ended the stream")
+
+// awaitPoll waits after a server has ended a stream that it means to be resumed. That is no failure.
+func (k *link) awaitPoll(ctx context.Context) {
+	k.failures = 0
+	delay := pollDelay(k.retry)
+	sleep(ctx, delay)
+	// Where the server can replay what was missed, the wait that it asked for is no outage.
+	if k.client.LastID != "" {
+		k.lost = k.lost.Add(delay)
+	}
+}
+
+// pollDelay is the wait before a stream is resumed, given the server's retry field or 0.
+func pollDelay(retry time.Duration) time.Duration {
+	return max(cmp.Or(retry, time.Second), minPollDelay)
 }
 
 // listen follows the server's stream until it ends, and says why it did.
@@ -112,17 +137,15 @@ func (k *link) listen(ctx context.Context) error {
 
 	for fs := newFrames(stream); ; {
 		f, err := fs.next()
+		k.retry = cmp.Or(fs.retry, k.retry)
 		if errors.Is(err, io.EOF) {
-			return errors.New("the server ended the stream")
+			return errEnded
 		}
 		if err != nil {
 			return fmt.Errorf("read the stream: %w", err)
 		}
 		if err := k.handle(ctx, f); err != nil {
 			return err
-		}
-		if f.retry > 0 {
-			k.retry = f.retry
 		}
 		if f.id != "" {
 			k.client.LastID, k.failures = f.id, 0

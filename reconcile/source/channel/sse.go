@@ -6,6 +6,8 @@ import (
 	"io"
 	"strconv"
 	"time"
+
+	"harness/reconcile/source"
 )
 
 // maxFrame leaves room for the largest event with every byte escaped.
@@ -18,7 +20,6 @@ type frame struct {
 	id       string
 	name     string
 	data     []byte
-	retry    time.Duration
 	oversize bool // data was too long to keep
 }
 
@@ -28,6 +29,8 @@ type frame struct {
 type frames struct {
 	r       *bufio.Reader
 	afterCR bool
+	// retry is the last wait that the server asked for, or 0. It counts even in a frame that is lost.
+	retry time.Duration
 }
 
 func newFrames(r io.Reader) *frames { return &frames{r: bufio.NewReader(r)} }
@@ -62,7 +65,7 @@ func (fs *frames) next() (frame, error) {
 			f.name = string(value)
 		case "retry":
 			if ms, err := strconv.ParseUint(string(value), 10, 31); err == nil {
-				f.retry = time.Duration(ms) * time.Millisecond
+				fs.retry = min(time.Duration(ms)*time.Millisecond, source.MaxRetryAfter)
 			}
 		}
 	}
