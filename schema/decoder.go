@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"harness/schema/internal/hint"
 )
 
 // Context is what the validator knows of where a definition stands.
@@ -179,72 +177,6 @@ func bare(name string) string {
 		return name
 	}
 	return strconv.Quote(name)
-}
-
-// nameForAlias maps what other supervisors call a harness key to its name here.
-func nameForAlias(key string) string {
-	switch key {
-	case "kind", "type", "adapter", "agent":
-		return "harness"
-	case "command", "cmd", "exec":
-		return "argv"
-	case "cwd", "dir", "directory", "working_dir":
-		return "workdir"
-	case "environment":
-		return "env"
-	case "cron":
-		return "schedule"
-	case "depends_on":
-		return "after"
-	case "autostart":
-		return "enabled"
-	case "autorestart":
-		return "restart"
-	}
-	return key
-}
-
-func (d *decoder) unknown(s Section, key string) {
-	names := make([]string, 0, len(Keys(s)))
-	for _, k := range Keys(s) {
-		names = append(names, k.Name)
-	}
-	near := hint.Nearest(key, names)
-	if other := nameForAlias(key); slices.Contains(names, other) {
-		near = other
-	}
-	fix := "remove it"
-	_, isTable := d.table[key].(Table)
-	switch home := tableWithKey(key); {
-	case near != "":
-		fix = fmt.Sprintf("did you mean %q?", near)
-		if !d.has(near) {
-			d.broken = append(d.broken, near)
-		}
-	case home != "":
-		fix = "it belongs under " + home
-	case isTable && s.Named() && len(d.path) == 2:
-		fix = fmt.Sprintf("a name with a dot needs quotes, as in [%s.%q]", s, d.path[1]+"."+key)
-		d.broken = append(d.broken, names...)
-	}
-	d.fail(key, "unknown key %.80q; %s", key, fix)
-}
-
-// tableWithKey returns the header of a table that takes the key, or "".
-func tableWithKey(key string) string {
-	for _, s := range Global.Sections() {
-		if _, ok := Lookup(s, key); ok {
-			return s.header()
-		}
-	}
-	return ""
-}
-
-func (s Section) header() string {
-	if s.Named() {
-		return "[" + string(s) + ".NAME]"
-	}
-	return "[" + string(s) + "]"
 }
 
 // read returns the file that a key names; ok is false if it is wrong or unchecked.

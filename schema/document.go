@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // Document is one file. Daemon and Server hold their defaults where it is silent.
@@ -46,6 +45,7 @@ func Decode(root Table, ctx Context) (*Document, []Problem) {
 		h := d.harness(d.path[1])
 		if len(d.problems) == 0 {
 			doc.Warnings = append(doc.Warnings, h.warnings()...)
+			doc.Warnings = append(doc.Warnings, h.placeholderWarnings()...)
 		}
 		return h
 	})
@@ -96,12 +96,8 @@ func newFile(root Table, ctx *Context) *file {
 			cause = fmt.Sprintf("%s is global-only, and not allowed in %s; move it to the global file", s.header(), ctx.Origin)
 		case isTable && s == SectionProject:
 			cause = fmt.Sprintf("[project] is not allowed in %s; run `harness up` beside a project's harness.toml", ctx.Origin)
-		case !isTable && tableWithKey(key) != "":
-			cause = fmt.Sprintf("the key %q stands outside any table; it belongs under %s", key, tableWithKey(key))
 		default:
-			names := texts(allowed...)
-			advice := Suggest(key, names, "the tables are "+strings.Join(names, ", "))
-			cause = fmt.Sprintf("unknown %s %.80q; %s", choose(isTable, "table", "key"), key, advice)
+			cause = unknownAtRoot(key, root[key], ctx)
 		}
 		f.problems = append(f.problems, Problem{Message: cause, Key: []string{key}})
 	}

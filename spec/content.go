@@ -17,6 +17,8 @@ type content struct {
 	// text is the data as TOML is parsed from it, and vars the data as an env file.
 	text func() string
 	vars func() (map[string]string, error)
+	// unexpanded lists the variables whose values refer to others.
+	unexpanded func() []envfile.Assignment
 }
 
 func newContent(data []byte, err error) *content {
@@ -30,6 +32,7 @@ func newContent(data []byte, err error) *content {
 			}
 			return envfile.Parse(data)
 		}),
+		unexpanded: sync.OnceValue(func() []envfile.Assignment { return envfile.Unexpanded(data) }),
 	}
 }
 

@@ -94,6 +94,7 @@ func (r *resolver) resolve(root schema.Table, doc *schema.Document, allValid boo
 	for name, p := range doc.Prices {
 		set(schema.SectionPrice, name, p)
 	}
+	doc.Warnings = append(doc.Warnings, r.warnings...)
 	if allValid {
 		set(schema.SectionDaemon, "", doc.Daemon)
 		set(schema.SectionServer, "", doc.Server)
@@ -134,6 +135,10 @@ func (r *resolver) harness(def *schema.Harness) *Harness {
 	}
 	env := map[string]string{}
 	vars, _ := r.vars(def.EnvFile) // the validator reports a broken file
+	r.warnUnexpanded(schema.SectionHarness, strings.TrimPrefix(def.Name, r.project+"/"), def.EnvFile, func(name string) bool {
+		_, overridden := def.Env[name]
+		return !overridden
+	})
 	maps.Copy(env, vars)
 	maps.Copy(env, def.Env)
 	// These fields are spelt out so that a release which adds a key restarts nothing.
@@ -164,6 +169,32 @@ func (r *resolver) vars(envFile string) (map[string]string, error) {
 		return nil, fmt.Errorf("cannot read %q: %s; check the file and its path", envFile, cause(err))
 	}
 	return vars, nil
+}
+
+// warnUnexpanded says so if a variable that the table uses refers to another. It quotes nothing of the value.
+func (r *resolver) warnUnexpanded(section schema.Section, name, envFile string, used func(variable string) bool) {
+	if envFile == "" {
+		return
+	}
+	var places []string
+	for _, a := range r.readNamed(envFile).unexpanded() {
+		if used(a.Name) {
+			places = append(places, fmt.Sprintf("%s (line %d)", a.Name, a.Line))
+		}
+	}
+	if len(places) == 0 {
+		return
+	}
+	const maxPlaces = 5
+	if len(places) > maxPlaces {
+		places = append(places[:maxPlaces], fmt.Sprintf("and %d more", len(places)-maxPlaces))
+	}
+	r.warnings = append(r.warnings, schema.Problem{
+		Key: []string{string(section), name, "env_file"},
+		Message: fmt.Sprintf("%s: env_file: %s is not expanded, so the $ stays as it is in %s; "+
+			"write the value out, or put it in single quotes if that is meant",
+			subject(key{Section: section, Name: name}), envFile, strings.Join(places, ", ")),
+	})
 }
 
 // expansion fills in one table's ${VAR} references and keeps its first failure.
@@ -213,6 +244,7 @@ func (x *expansion) expand(name, text string) string {
 		}
 		x.secrets = append(x.secrets, x.vars[ref])
 	}
+	x.r.warnUnexpanded(x.table.Section, x.table.Name, x.envFile, func(variable string) bool { return slices.Contains(references, variable) })
 	value, err := envfile.Expand(text, x.vars)
 	if err != nil {
 		x.fail(name, err)
@@ -244,6 +276,9 @@ func (r *resolver) channel(def *schema.Channel) *Channel {
 func (r *resolver) notify(def *schema.Notify) *Notify {
 	x := r.expansion(schema.SectionNotify, def.Name, def.EnvFile, true)
 	target := x.expand("url", def.URL)
+	if len(def.Argv) > 0 {
+		r.warnUnexpanded(schema.SectionNotify, def.Name, def.EnvFile, func(string) bool { return true })
+	}
 	if target != "" {
 		// An incoming webhook's URL is its credential.
 		x.secrets = append(x.secrets, target)

@@ -18,26 +18,50 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cau
 
 const blanks = " \t"
 
+// Assignment is one NAME=value of an env file.
+type Assignment struct {
+	Name string
+	Line int
+
+	value        string
+	singleQuoted bool
+}
+
 // Parse returns the variables of an env file; of two with one name the later
 // wins. Its error is an *Error.
 func Parse(data []byte) (map[string]string, error) {
+	all, err := assignments(data)
+	if err != nil {
+		return nil, err
+	}
+	vars := make(map[string]string, len(all))
+	for name, a := range all {
+		vars[name] = a.value
+	}
+	return vars, nil
+}
+
+// assignments returns the last assignment to each name.
+func assignments(data []byte) (map[string]Assignment, error) {
 	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n", "\n")
 	text = strings.ReplaceAll(text, "\r", "\n")
-	fail := func(at int, err error) (map[string]string, error) {
+	fail := func(at int, err error) (map[string]Assignment, error) {
 		return nil, &Error{Line: 1 + strings.Count(text[:at], "\n"), Cause: err.Error()}
 	}
 	if at := strings.IndexByte(text, 0); at >= 0 {
 		return fail(at, errors.New("it holds a NUL byte; save the file as UTF-8"))
 	}
-	vars := map[string]string{}
+	all := map[string]Assignment{}
+	number := 1
 	for rest := text; rest != ""; {
 		line, next, _ := strings.Cut(rest, "\n")
-		if isBlank(line) {
+		if isBlank(line) || strings.HasPrefix(strings.TrimLeft(line, blanks), ";") {
 			rest = next
+			number++
 			continue
 		}
 		at := len(text) - len(rest)
-		left, _, found := strings.Cut(line, "=")
+		left, right, found := strings.Cut(line, "=")
 		name := strings.Trim(left, blanks)
 		if words := strings.Fields(name); len(words) == 2 && words[0] == "export" {
 			name = words[1]
@@ -45,13 +69,15 @@ func Parse(data []byte) (map[string]string, error) {
 		if !found || !isName(name) {
 			return fail(at, errors.New("expected NAME=value, with a name of letters, digits and _; put quotes around a value of several lines"))
 		}
-		var err error
-		vars[name], rest, err = cutValue(rest[len(left)+1:])
+		value, after, err := cutValue(rest[len(left)+1:])
 		if err != nil {
 			return fail(at, err)
 		}
+		all[name] = Assignment{Name: name, Line: number, value: value, singleQuoted: strings.HasPrefix(strings.TrimLeft(right, blanks), "'")}
+		number += 1 + strings.Count(value, "\n")
+		rest = after
 	}
-	return vars, nil
+	return all, nil
 }
 
 func isBlank(line string) bool {

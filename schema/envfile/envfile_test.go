@@ -2,6 +2,7 @@ package envfile
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 func TestValuesArriveWhole(t *testing.T) {
 	const file = `# a comment
+ ; another, with A=1
 
 DOLLAR=ab$CD9x
 HASH=a#b
@@ -46,6 +48,28 @@ func TestErrorsGiveTheLineAndNoValue(t *testing.T) {
 		if fault, ok := errors.AsType[*Error](err); !ok || fault.Line != line || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want an error on line %d", text, err, line)
 		}
+	}
+}
+
+func TestReferencesThatOtherReadersExpandAreFound(t *testing.T) {
+	const file = `APP=shop
+; MAIL=${APP}
+PEM="one
+two"
+BRACED="${APP}"
+BARE=$APP/x
+DEFAULT=${OTHER:-1}
+PATH=/x:$PATH
+PASSWORD=ab$CD9x${
+LITERAL='${APP}'
+TWICE=${APP}
+TWICE=plain`
+	var got []string
+	for _, a := range Unexpanded([]byte(file)) {
+		got = append(got, fmt.Sprint(a.Name, ":", a.Line))
+	}
+	if want := "BRACED:5 BARE:6 DEFAULT:7 PATH:8"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -3,8 +3,10 @@
 package template
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"harness/schema/internal/hint"
@@ -143,18 +145,48 @@ func (r Ref) refusal(place Place) string {
 	return ""
 }
 
-// Find returns the path of the first well-formed placeholder in s that names
-// something in the context. It is for keys that take no template, where other
-// braces, such as {{.Names}}, are only text.
+// Find returns the path of the first well-formed placeholder in s that names something
+// in the context, or is in one of its namespaces, as a misspelt one is. It is for keys that
+// take no template, where other braces, such as {{.Names}}, are only text.
 func Find(s string) (path string, found bool) {
 	for {
 		open := strings.Index(s, "{{")
 		if open < 0 {
 			return "", false
 		}
-		if ref, _, ok := scan(s[open+2:]); ok && TierOf(ref.Path) != "" {
+		if ref, _, ok := scan(s[open+2:]); ok && isOurs(ref.Path) {
 			return ref.Path, true
 		}
 		s = s[open+1:]
 	}
+}
+
+func isOurs(path string) bool {
+	namespace, _, dotted := strings.Cut(path, ".")
+	return slices.ContainsFunc(Paths, func(p Path) bool {
+		return p.Name == path || dotted && strings.HasPrefix(p.Name, namespace+".")
+	})
+}
+
+// foreignNames maps the names in other tools' placeholders to our paths.
+var foreignNames = map[string]string{"workdir": "harness.workdir", "cwd": "harness.workdir", "prompt_content": "prompt"}
+
+// FindForeign returns the first text in s that looks like a placeholder in single braces,
+// such as {workdir} or {event.number}, and the path that it stands for. ${NAME} is a shell's.
+func FindForeign(s string) (text, path string) {
+	for at := range len(s) {
+		if s[at] != '{' || at > 0 && (s[at-1] == '{' || s[at-1] == '$') {
+			continue
+		}
+		rest := s[at+1:]
+		end := strings.IndexAny(rest, "{}")
+		if end < 0 || rest[end] != '}' {
+			continue
+		}
+		name := rest[:end]
+		if path := cmp.Or(foreignNames[name], name); TierOf(path) != "" {
+			return "{" + name + "}", path
+		}
+	}
+	return "", ""
 }
