@@ -108,14 +108,13 @@ func filterSchema() *JSONSchema {
 	list := func(field string) *JSONSchema {
 		item := &JSONSchema{Type: []string{"string", "number", "boolean"}}
 		if field == "outcome" {
-			item.Enum = fieldValues(field)
+			item = &JSONSchema{Type: "string", AnyOf: []*JSONSchema{{Enum: fieldValues(field)}, {Pattern: `\*`}}}
 		}
 		return &JSONSchema{Type: "array", MinItems: 1, Items: item}
 	}
-	const key = `[a-z][a-z0-9_]{0,31}$`
-	filter := &JSONSchema{Type: "object", Others: false, ByPattern: map[string]*JSONSchema{`^meta\.` + key: list("")}}
+	filter := &JSONSchema{Type: "object", Others: false, ByPattern: map[string]*JSONSchema{`^meta\..`: list("")}}
 	filter.Properties = map[string]*JSONSchema{
-		"meta": {Type: "object", Others: false, ByPattern: map[string]*JSONSchema{"^" + key: list("")}},
+		"meta": {Type: "object", Others: list("")},
 	}
 	for _, field := range event.Fields {
 		filter.Properties[field] = list(field)

@@ -264,9 +264,8 @@ func (k *Key) filter(v any) (event.Filter, error) {
 			if err != nil {
 				return nil, err
 			}
-			err = (&Key{Enum: fieldValues(field)}).accept(values[i])
-			if err != nil {
-				return nil, err
+			if known := fieldValues(field); known != nil && !event.Matches(field, values[i:i+1], known...) {
+				return nil, (&Key{Enum: known}).accept(values[i])
 			}
 		}
 		slices.Sort(values)

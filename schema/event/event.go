@@ -59,6 +59,8 @@ type Webhook struct {
 	Headers     map[string]string `json:"headers"`
 
 	payload payload
+	// senderIsTrusted says that the source lists the sender in trusted_actors.
+	senderIsTrusted bool
 }
 
 // Channel is a notification from an MCP server.

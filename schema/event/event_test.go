@@ -54,11 +54,14 @@ func TestREQ8AValueWithoutItsShapeIsAbsent(t *testing.T) {
 }
 
 func TestALargePayloadGivesWhatASmallOneDoes(t *testing.T) {
-	for scheme, body := range map[Scheme]string{Gitea: pull, GitLab: merge} {
+	for scheme, body := range map[Scheme]string{
+		Gitea:  `{"comment":{"body":"/go"},` + strings.Replace(pull[1:], `"head"`, `"base":{"ref":"main"},"labels":[{"name":"a"}],"head"`, 1),
+		GitLab: `{"labels":[{"title":"a"}],"ref":"refs/heads/main",` + merge[1:],
+	} {
 		small, large := delivery(scheme, body), delivery(scheme, `{"pad":"`+strings.Repeat("{[", maxIndexed)+`",`+body[1:])
 		for _, field := range Fields {
 			a, ok := small.Field(field)
-			if b, _ := large.Field(field); a != b || ok == (field == "outcome") {
+			if b, _ := large.Field(field); a != b || ok == (field == "outcome" || scheme == GitLab && field == "command") {
 				t.Errorf("%s: %s is %q and then %q", scheme, field, a, b)
 			}
 		}

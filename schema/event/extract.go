@@ -1,11 +1,6 @@
 package event
 
-import (
-	"strconv"
-	"strings"
-
-	"github.com/tidwall/gjson"
-)
+import "strings"
 
 // layout says where a forge's payload keeps each value: at the first of the
 // paths that is there and not null.
@@ -15,6 +10,10 @@ type layout struct {
 	// change is the pull or merge request itself.
 	change       []string
 	repoSegments int
+	// labels is a list of objects, and labelName the member that names each.
+	labels       []string
+	labelName    string
+	targetBranch []string
 }
 
 type paths = []string
@@ -33,6 +32,10 @@ var (
 		body:    paths{"pull_request.body", "issue.body"},
 		comment: paths{"comment.body"},
 		change:  paths{"pull_request"},
+
+		labels:       paths{"pull_request.labels", "issue.labels"},
+		labelName:    "name",
+		targetBranch: paths{"pull_request.base.ref"},
 	}
 
 	gitlab = layout{
@@ -44,6 +47,10 @@ var (
 		title:  paths{"object_attributes.title"},
 		body:   paths{"object_attributes.description"},
 		change: paths{"merge_request"},
+
+		labels:       paths{"labels", "object_attributes.labels", "merge_request.labels", "issue.labels"},
+		labelName:    "title",
+		targetBranch: paths{"object_attributes.target_branch", "merge_request.target_branch"},
 	}
 )
 
@@ -78,6 +85,18 @@ func gitlabLayout(kind string) layout {
 	return at
 }
 
+// name is the event's name: from the body where the scheme has it there, and otherwise from the header.
+func (w *Webhook) name() string {
+	switch w.Verify {
+	case GitLab:
+		return w.gitlabKind()
+	case StandardWebhooks:
+		return w.payload.text(paths{"type"})
+	default:
+		return w.Event
+	}
+}
+
 // maxEventName bounds a name that comes from the body, as the limit on headers bounds any other.
 const maxEventName = 16 << 10
 
@@ -85,15 +104,12 @@ const maxEventName = 16 << 10
 // payload, and sets Event where the body names the event.
 func (w *Webhook) extract(trustedActors []string) Typed {
 	p := &w.payload
-	name := w.Event
+	name := w.name()
 	switch w.Verify {
 	case Gitea:
 		// Up to 1.14, Gitea put the hook's secret into every payload.
 		w.payload = p.without("secret")
-	case GitLab:
-		name = w.gitlabKind()
 	case StandardWebhooks:
-		name = p.text(paths{"type"})
 		w.Event = keep(name, len(name) <= maxEventName)
 	default:
 	}
@@ -112,7 +128,8 @@ func (w *Webhook) extract(trustedActors []string) Typed {
 	}
 	if len(trustedActors) > 0 {
 		sender := p.text(at.sender)
-		t.Actor = keep(sender, ValidActor(sender) && listsName(trustedActors, sender))
+		w.senderIsTrusted = listsName(trustedActors, sender)
+		t.Actor = keep(sender, w.senderIsTrusted && ValidActor(sender))
 	}
 	return t
 }
@@ -123,45 +140,6 @@ func keep(value string, valid bool) string {
 		return ""
 	}
 	return strings.Clone(value)
-}
-
-// draft is "" for an event that is not about a pull or merge request.
-func (w *Webhook) draft() string {
-	change := w.payload.first(w.layout().change)
-	if !change.IsObject() && w.Verify.IsForge() && w.payload.get("issue.pull_request").IsObject() {
-		// A comment on a pull request: GitHub marks the issue, Gitea its link to the pull request.
-		return strconv.FormatBool(isTrue(w.payload.get("issue.draft")) || isTrue(w.payload.get("issue.pull_request.draft")))
-	}
-	if !change.IsObject() {
-		return ""
-	}
-	return strconv.FormatBool(isTrue(change.Get("draft")) || isTrue(change.Get("work_in_progress")))
-}
-
-func isTrue(value gjson.Result) bool { return value.Type == gjson.True }
-
-// fork says whether the change comes from another repository, and is "" when
-// the payload does not tell. A repository's own "fork" flag is no answer: it is
-// set for a branch of a repository that was itself forked.
-func (w *Webhook) fork() string {
-	change := w.payload.first(w.layout().change)
-	if !change.IsObject() {
-		return ""
-	}
-	from := change.Get("source_project_id")
-	to := change.Get("target_project_id")
-	if w.Verify != GitLab {
-		from = change.Get("head.repo")
-		to = w.payload.get("repository.full_name")
-		if from.IsObject() {
-			from = from.Get("full_name")
-		}
-	}
-	if !from.Exists() || !to.Exists() {
-		return ""
-	}
-	// The source is null once a fork has been deleted.
-	return strconv.FormatBool(from.String() != to.String())
 }
 
 func (c *Channel) extract() Typed {

@@ -1,47 +1,12 @@
 package event
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
 
-// Filter maps event fields to the values that match, as text: "true", "412".
+// Filter maps event fields to patterns, as text: "true", "412", "acme/*".
 type Filter map[string][]string
-
-// Fields lists what match, exclude and group_by can name, beside "meta.KEY".
-var Fields = []string{"name", "action", "repo", "number", "url", "sha", "actor", "sender", "draft", "fork", "outcome"}
-
-// CheckField says why no event can have a field of this name.
-func CheckField(name string) error {
-	if key, ok := strings.CutPrefix(name, "meta."); ok {
-		if !validMetaKey(key) {
-			return fmt.Errorf("no event can have the field %q; a meta key is up to 32 lower-case letters, digits and underscores, and starts with a letter", name)
-		}
-		return nil
-	}
-	if !slices.Contains(Fields, name) {
-		return fmt.Errorf("unknown event field %q; use %s or meta.KEY", name, strings.Join(Fields, ", "))
-	}
-	return nil
-}
-
-// Field returns a value to compare or group by. The sender is not validated, so
-// the result must not be rendered, logged or stored.
-func (e *Envelope) Field(name string) (string, bool) {
-	value := e.Typed.get(name)
-	switch w := e.Webhook; {
-	case e.Run != nil && name == "outcome":
-		value = e.Run.Outcome
-	case w != nil && name == "sender":
-		value = w.payload.text(w.layout().sender)
-	case w != nil && name == "draft":
-		value = w.draft()
-	case w != nil && name == "fork":
-		value = w.fork()
-	}
-	return value, value != ""
-}
 
 // Fires reports whether the event has a listed value for every match field and
 // for no exclude field. Unless match chooses outcomes, only a run that
@@ -50,33 +15,64 @@ func (e *Envelope) Fires(match, exclude Filter) bool {
 	if _, chosen := match["outcome"]; e.Run != nil && !chosen && e.Run.Outcome != "success" {
 		return false
 	}
-	for field, values := range match {
-		if !e.has(field, values) {
+	for field, patterns := range match {
+		if !Matches(field, patterns, e.valuesToMatch(field)...) {
 			return false
 		}
 	}
-	for field, values := range exclude {
-		if e.has(field, values) {
+	for field, patterns := range exclude {
+		if Matches(field, patterns, e.values(field)...) {
 			return false
 		}
 	}
 	return true
 }
 
-func (e *Envelope) has(field string, values []string) bool {
-	value, ok := e.Field(field)
-	if !ok {
-		return false
+// Matches reports whether any of a field's values fits any of the patterns.
+func Matches(field string, patterns []string, values ...string) bool {
+	for _, value := range values {
+		value = foldCase(field, value)
+		if slices.ContainsFunc(patterns, func(pattern string) bool { return fits(foldCase(field, pattern), value) }) {
+			return true
+		}
 	}
-	// Forges ignore the case of logins and repository names.
-	if field == "sender" || field == "actor" || field == "repo" {
-		return listsName(values, value)
-	}
-	return slices.Contains(values, value)
+	return false
 }
 
-// listsName ignores ASCII case only. Equal lengths keep out look-alikes that
-// Unicode folds together, such as the Kelvin sign and K.
+// fits reports whether value is pattern with any text in place of each *. Unlike
+// path.Match, it lets * cross a slash, and takes the brackets of "renovate[bot]" as text.
+func fits(pattern, value string) bool {
+	part, pattern, hasStar := strings.Cut(pattern, "*")
+	if !hasStar {
+		return value == part
+	}
+	value, found := strings.CutPrefix(value, part)
+	for found {
+		part, pattern, hasStar = strings.Cut(pattern, "*")
+		if !hasStar {
+			return strings.HasSuffix(value, part)
+		}
+		_, value, found = strings.Cut(value, part)
+	}
+	return false
+}
+
+// foldCase lowers the values whose case a forge ignores. It lowers ASCII only,
+// to keep out look-alikes that Unicode folds together, such as the Kelvin sign and K.
+func foldCase(field, value string) string {
+	if field != "sender" && field != "actor" && field != "repo" && field != "label" {
+		return value
+	}
+	folded := []byte(value)
+	for i, c := range folded {
+		if 'A' <= c && c <= 'Z' {
+			folded[i] = c - 'A' + 'a'
+		}
+	}
+	return borrow(folded)
+}
+
+// listsName ignores ASCII case only: equal lengths keep out Unicode's look-alikes.
 func listsName(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(listed string) bool {
 		return len(listed) == len(name) && strings.EqualFold(listed, name)

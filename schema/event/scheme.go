@@ -39,13 +39,12 @@ func SigningKey(secret string) ([]byte, error) {
 }
 
 // Yields reports whether a delivery can give a value for a template path such
-// as "event.repo", or for a field such as "draft". An actor also takes a source
-// with trusted_actors.
+// as "event.repo". An actor also takes a source with trusted_actors.
 func (s Scheme) Yields(path string) bool {
 	switch strings.TrimPrefix(path, "event.") {
 	case "file", "id", "kind", "source", "received_at", "name":
 		return true
-	case "action", "repo", "number", "url", "sha", "actor", "title", "body", "comment", "ref", "sender", "draft", "fork":
+	case "action", "repo", "number", "url", "sha", "actor", "title", "body", "comment", "ref":
 		return s.IsForge()
 	}
 	return false

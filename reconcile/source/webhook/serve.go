@@ -124,13 +124,10 @@ func (h *Handler) verified(w http.ResponseWriter, r *http.Request, rt *route) ([
 
 // wants applies the source's own filters.
 func (rt *route) wants(e *event.Envelope) bool {
-	sent := e.Webhook.Event
-	if rt.Verify == event.GitHub && sent == "ping" {
+	if rt.Verify == event.GitHub && e.Webhook.Event == "ping" {
 		return false
 	}
-	return len(rt.Events) == 0 || slices.ContainsFunc(rt.Events, func(name string) bool {
-		return name != "" && (name == sent || name == e.Typed.Name)
-	})
+	return len(rt.Events) == 0 || e.Fires(event.Filter{"name": rt.Events}, nil)
 }
 
 // safeHeaders returns the headers that may go into an event file: all but those that may hold a
