@@ -113,7 +113,7 @@ func harnessKeys() []*Key {
 		{Name: "catch_up", field: "CatchUp", Type: TypeBool, Default: false,
 			needs: []*need{when("schedule triggers", "needs a schedule or a channel trigger; add one, or remove it", func(h *Harness) bool { return h.Schedule != nil || h.firedBy(SectionChannel) })},
 			Help:  "Run once for all missed windows, or after a channel's outage."},
-		{Name: "match", field: "Match", Type: TypeFilter, check: event.CheckField, needs: []*need{fired}, Help: "Fire only on events that have a listed value for every one of these fields."},
+		{Name: "match", field: "Match", Type: TypeFilter, check: event.CheckField, needs: []*need{fired}, Help: "Fire only on events that have a listed value for every one of these fields. In a value, `*` stands for any text."},
 		{Name: "exclude", field: "Exclude", Type: TypeFilter, check: event.CheckField, needs: []*need{fired}, Help: "Never fire on an event that has a listed value for any of these fields."},
 
 		{Group: "Runs", Name: "timeout", field: "Timeout", Type: TypeDuration, Default: "1h", needs: []*need{job}, Help: "Stop a run after this much time awake; 0 for no limit."},

@@ -11,7 +11,7 @@ func webhookKeys() []*Key {
 		{Name: "verify", field: "Verify", Type: TypeString, Required: true, Enum: texts(event.Schemes...), Help: "How a delivery proves its sender."},
 		{Name: "secret", field: "Secret", Type: TypeString, Required: true, check: checkSecret, Help: "Exactly `\"${VAR}\"`, resolved from this table's `env_file`."},
 		{Name: "env_file", field: "EnvFile", Type: TypePath, Required: true, Help: "The file of `KEY=VALUE` lines that holds the secret."},
-		{Name: "events", field: "Events", Type: TypeList, traits: unordered, check: checkNotBlank, DefaultNote: "all", Help: "The event names to accept: the header as sent, or the typed name."},
+		{Name: "events", field: "Events", Type: TypeList, traits: unordered, check: checkNotBlank, DefaultNote: "all", Help: "The event names to accept, as the header or the body gives them. `*` stands for any text."},
 		{Name: "trusted_actors", field: "TrustedActors", Type: TypeList, check: checkNotBlank, Help: "Logins that may appear as `{{event.actor}}`. For `github`, `gitea` and `gitlab`."},
 		{Name: "max_body", field: "MaxBody", Type: TypeSize, Default: formatSize(maxBody), traits: positive, Help: "The largest delivery. The default is also the ceiling."},
 		{Name: "signature_header", field: "SignatureHeader", Type: TypeString, check: checkHeaderName, Help: "The header that holds the signature in hex. Required for `hmac-sha256`."},

@@ -74,3 +74,20 @@ func TestFiltersThatCanHaveNoEffect(t *testing.T) {
 		})
 	}
 }
+
+func TestEventsThatNeverArrive(t *testing.T) {
+	for keys, want := range map[string][]string{
+		`verify = "github" | events = ["pull-request", "push", "issue*"]`:     {`events: "pull-request" can never match, because github is not known to send it; did you mean "pull_request"?`},
+		`verify = "github" | events = ["ping"]`:                               {"never fires"},
+		`verify = "gitea" | events = ["pull_request_label"]`:                  {`did you mean "pull_request"?`},
+		`verify = "gitlab" | events = ["Push Hook", "note", "issue_comment"]`: {`did you mean "note"?`},
+		`verify = "standard-webhooks" | events = ["invoice.paid", "ping"]`:    nil,
+	} {
+		_, own := declared(t, `[webhook.w] | secret = "${S}" | env_file = "e" | `+keys)
+		var warnings []Conflict
+		for _, p := range own {
+			warnings = append(warnings, Conflict{Problem: p})
+		}
+		holds(t, warnings, want)
+	}
+}

@@ -42,12 +42,13 @@ func (d *decoder) webhook() *Webhook {
 	return w
 }
 
-// warnings lists the trusted actors that no login can ever match.
+// warnings lists the events that never arrive, and the trusted actors that no template can get.
 func (w *Webhook) warnings() (found []Problem) {
+	found = w.eventsWarnings()
 	for _, login := range w.TrustedActors {
 		if !event.ValidActor(login) {
 			found = append(found, problem([]string{string(SectionWebhook), w.Name}, []string{"trusted_actors"},
-				fmt.Sprintf("trusted_actors: %.80q can never match, since an actor is at most 40 letters, digits, _ . and -; to filter on a bot, use match.sender or exclude.sender", login)))
+				fmt.Sprintf("trusted_actors: %.80q can never be {{event.actor}}, which is at most 40 letters, digits, _ . and -; to filter on a bot or a pattern, use match.sender or exclude.sender", login)))
 		}
 	}
 	return found
