@@ -47,6 +47,7 @@ func (d *decoder) checkTemplates(h *Harness) {
 	h.required = slices.Clone(slices.Compact(h.required))
 	if h.Kind == Command && d.valid("argv", "prompt_delivery") && d.valid(promptKeys...) {
 		d.checkDelivery(h)
+		d.checkScripts(h)
 	}
 	if d.valid("schedule", "triggers", "source") && d.ctx.Origin != Manifest {
 		d.checkRequired(h)
