@@ -46,8 +46,9 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 		}
 	}
 	found = append(found, c.filterWarnings(h)...)
-	if h.AutoAccept && !limited && c.yields(h, "event.repo") {
-		found = append(found, h.warning("auto_accept", "anyone who can cause a forge event can fire this auto_accept agent; limit that with match.actor, match.sender or a required {{event.actor}}"))
+	if key, why := h.unaskedTools(); key != "" && !limited && c.yields(h, "event.repo") {
+		found = append(found, h.warning(key, "anyone who can cause a forge event can fire this agent, which uses tools without asking (%s); "+
+			"limit that with match.actor, match.sender or a required {{event.actor}}", why))
 	}
 	return found
 }
