@@ -106,6 +106,9 @@ func (d decoder) decode(file *content) *version {
 	switch {
 	case file.missing():
 		return &version{location: d.location}
+	case file.untrusted():
+		v.problems = []schema.Problem{d.problem("is refused: " + file.err.Error())}
+		return v
 	case file.err != nil:
 		v.problems = []schema.Problem{d.problem("cannot be read: " + cause(file.err))}
 		return v

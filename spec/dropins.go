@@ -1,12 +1,14 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"harness/schema"
+	"harness/spec/disk"
 )
 
 // DefaultDropIns is the name of the drop-in directory beside the global file.
@@ -132,6 +134,9 @@ func (c *config) dirProblems() []schema.Problem {
 
 func (c *config) dirProblem(global *version, err error) schema.Problem {
 	dir := c.dirNamedIn(global)
+	if errors.Is(err, disk.ErrUntrusted) {
+		return location{path: dir}.problem("the drop-ins are refused: " + err.Error())
+	}
 	if harnessD(global) == "" {
 		return location{path: dir}.problem("cannot list the drop-ins: " + cause(err))
 	}

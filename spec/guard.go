@@ -191,6 +191,9 @@ func readIndex(v *version, earlier gitindex.Entries) (gitindex.Index, error) {
 			return gitindex.Index{}, disk.ErrBusy
 		}
 	}
+	if v.file.untrusted() {
+		return index, nil // nothing was taken from it
+	}
 	again := newContent(disk.ReadNow(v.path, maxConfig))
 	if (again.err == nil) != (v.file.err == nil) || again.text() != v.file.text() {
 		return gitindex.Index{}, disk.ErrBusy

@@ -53,6 +53,7 @@ func (h *Harness) equal(other *Harness) bool {
 
 // ReadFile reads a prompt, template or env file for a spawn, and never waits long.
 // An env file that is broken, missing or half written gives its last good contents.
+// So does any file that others can write.
 // For a project every file gives the contents that were accepted, whatever is on disk.
 func (h *Harness) ReadFile(name string) ([]byte, error) {
 	accepted := h.named[name]
@@ -61,21 +62,29 @@ func (h *Harness) ReadFile(name string) ([]byte, error) {
 		return file.data, file.err
 	}
 	if name == h.EnvFile && accepted != nil && accepted.err == nil {
-		file := newContent(disk.ReadFile(name, maxNamed))
+		file := newContent(disk.ReadTrusted(name, maxNamed))
 		_, err := file.vars()
 		if err != nil || file.shorterThan(accepted) && time.Since(stat(name).Changed()) < gracePeriod {
 			return accepted.data, nil
 		}
 		return file.data, nil
 	}
-	// Some editors save by moving the old file away first.
+	file := readAcrossSave(name)
+	if file.untrusted() && accepted != nil && accepted.err == nil {
+		return accepted.data, nil
+	}
+	return file.data, file.err
+}
+
+// readAcrossSave waits briefly for a missing file, since some editors save by moving the old one away first.
+func readAcrossSave(path string) *content {
 	for range 5 {
-		if file := newContent(disk.ReadFile(name, maxNamed)); !file.missing() {
-			return file.data, file.err
+		if file := newContent(disk.ReadTrusted(path, maxNamed)); !file.missing() {
+			return file
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return disk.ReadFile(name, maxNamed)
+	return newContent(disk.ReadTrusted(path, maxNamed))
 }
 
 // Origins says where the value of each key comes from: FILE:LINE, a package,

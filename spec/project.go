@@ -22,20 +22,6 @@ func projectLocation(name, root string) location {
 	return location{path: filepath.Join(root, ProjectFile), origin: schema.Project, dir: root, project: name}
 }
 
-// FindProject returns the nearest project file at or above dir, which is never the global file.
-func FindProject(dir, global string) (string, error) {
-	for at := dir; ; at = filepath.Dir(at) {
-		path := filepath.Join(at, ProjectFile)
-		if _, err := os.Lstat(path); err == nil && !SameFile(path, global) {
-			return path, nil
-		}
-		if at == filepath.Dir(at) {
-			return "", fmt.Errorf("there is no %s in %s or above it; create one, or change to the project's directory",
-				ProjectFile, dir)
-		}
-	}
-}
-
 // IsProject judges what a file that is no part of the configuration is meant
 // for. It is a project's if it says so, or if it is a harness.toml in a git
 // checkout and has only what a project may have.
@@ -97,14 +83,14 @@ func harnessTables(content []byte) map[string]schema.Table {
 
 // Up registers a project with the given definitions, or replaces those of one
 // that is registered. If they are those of the file at root, that file is
-// followed from now on.
-func (l *Loader) Up(name, root string, defs map[string]schema.Table) error {
+// followed from now on. Unless reviewed is "", it must be the Digest of a Review that still holds.
+func (l *Loader) Up(name, root string, defs map[string]schema.Table, reviewed string) error {
 	return l.request(func(c *config) error {
 		at, err := c.placeProject(name, filepath.Clean(root))
 		if err != nil {
 			return err
 		}
-		return c.up(newSource(at), defs)
+		return c.up(newSource(at), defs, reviewed)
 	})
 }
 
@@ -135,10 +121,11 @@ func (c *config) placeProject(name, root string) (location, error) {
 	return at, nil
 }
 
-func (c *config) up(s *source, defs map[string]schema.Table) error {
+// projectVersion reads the project's file if that has the definitions, and otherwise takes them as they were sent.
+func (c *config) projectVersion(s *source, defs map[string]schema.Table) (*version, error) {
 	sent, err := c.wireContent(s, defs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	c.files.invalidate(s.path, watch.Unknown)
 	file := c.readSource(s).content
@@ -146,7 +133,17 @@ func (c *config) up(s *source, defs map[string]schema.Table) error {
 	if s.guard.wire {
 		file = sent
 	}
-	v := c.decoder(s, c.readFromDisk).decode(file)
+	return c.decoder(s, c.readFromDisk).decode(file), nil
+}
+
+func (c *config) up(s *source, defs map[string]schema.Table, reviewed string) error {
+	v, err := c.projectVersion(s, defs)
+	if err != nil {
+		return err
+	}
+	if reviewed != "" && reviewed != v.digest() {
+		return invalid("project %q: its files changed after they were shown; run `harness up` again", s.project)
+	}
 	if v.valid() && !s.guard.wire {
 		if err := c.noteIndex(s, v); err != nil {
 			return err

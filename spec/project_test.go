@@ -42,7 +42,7 @@ func (s shop) up() {
 	content, err := ReadFile(s.path(shopFile))
 	s.must(err)
 	p := ReadProject(s.Options, s.path(shopFile), content)
-	s.must(s.l.Up(p.Name, p.Root, p.Harnesses))
+	s.must(s.l.Up(p.Name, p.Root, p.Harnesses, ""))
 }
 
 func (s shop) holds(wantArg, wantPrompt string, waiting bool) {
@@ -194,19 +194,19 @@ func TestARefusedUpChangesNothing(t *testing.T) {
 	root, good := s.path("../shop"), harnessTables([]byte(resident("web", "wire")))
 	s.write("../second/shop/x", "")
 	for want, err := range map[string]error{
-		`project "shop" is up from ` + root: s.l.Up("shop", s.path("../second/shop"), good),
-		`is up as project "shop"`:           s.l.Up("renamed", root, good),
+		`project "shop" is up from ` + root: s.l.Up("shop", s.path("../second/shop"), good, ""),
+		`is up as project "shop"`:           s.l.Up("renamed", root, good, ""),
 	} {
 		if !errors.Is(err, ErrTaken) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 	for want, err := range map[string]error{
-		"is not the absolute path": s.l.Up("p", "shop", good),
-		`project "../p"`:           s.l.Up("../p", root, good),
-		"is the global file":       s.l.Up("p", s.dir, good),
-		`harness "web": argv`:      s.l.Up("shop", root, map[string]schema.Table{"web": {"harness": "command", "argv": nil}}),
-		`no harness "shop/db"`:     s.l.Up("shop", root, harnessTables([]byte(resident("web", "1")+"after = [\"db\"]\n"))),
+		"is not the absolute path": s.l.Up("p", "shop", good, ""),
+		`project "../p"`:           s.l.Up("../p", root, good, ""),
+		"is the global file":       s.l.Up("p", s.dir, good, ""),
+		`harness "web": argv`:      s.l.Up("shop", root, map[string]schema.Table{"web": {"harness": "command", "argv": nil}}, ""),
+		`no harness "shop/db"`:     s.l.Up("shop", root, harnessTables([]byte(resident("web", "1")+"after = [\"db\"]\n")), ""),
 	} {
 		if !errors.Is(err, schema.ErrInvalidProjectDef) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -216,7 +216,7 @@ func TestARefusedUpChangesNothing(t *testing.T) {
 	s.holds("2", "ours", false)
 
 	// Definitions that are not the file's are in force, and the file is not followed.
-	s.must(s.l.Up("shop", root, good))
+	s.must(s.l.Up("shop", root, good, ""))
 	if now := s.l.Reload(); arg(now, "shop/web") != "wire" || !now.Harnesses["shop/web"].Waiting {
 		t.Errorf("in force: %s", arg(now, "shop/web"))
 	}

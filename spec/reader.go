@@ -44,6 +44,7 @@ type fileKind int
 const (
 	configFile fileKind = iota
 	dropInFile
+	projectFile
 	namedFile // a prompt, template, env, TLS or token file, or a package's manifest
 	directory // its content is its entries' names, joined by "/"
 	fileKinds
@@ -255,8 +256,11 @@ func (l danglingLink) Error() string {
 // fetch watches a path and then reads it, waiting for a writer until the deadline.
 func fetch(file disk.Reader, kind fileKind, watcher *watch.Watcher, deadline time.Time) (got fetched) {
 	target, _ := os.Readlink(file.Path)
+	check := func() error { return checkTrust(file.Path, kind) }
 	if kind == dropInFile && target == "" {
-		watcher.Forget(file.Path) // the watch on its directory is enough
+		// Its directory is watched, and was checked when it was listed.
+		watcher.Forget(file.Path)
+		check = func() error { return disk.CheckMode(file.Path) }
 	} else {
 		got.watchErr = watcher.Follow(file.Path, kind == directory)
 	}
@@ -266,12 +270,13 @@ func fetch(file disk.Reader, kind fileKind, watcher *watch.Watcher, deadline tim
 	} else {
 		got.data, got.err = file.Read(deadline)
 	}
+	got.trust(check)
 	got.file = file
 	got.changedAt = file.Stamp.Changed()
 	if errors.Is(got.err, fs.ErrNotExist) {
 		steps := disk.Steps(file.Path)
 		got.changedAt = disk.Stat(filepath.Dir(steps[len(steps)-1])).Changed()
-		if target != "" && (kind == configFile || kind == dropInFile) {
+		if target != "" && kind != namedFile && kind != directory {
 			got.err = danglingLink(target)
 		}
 	}
@@ -300,6 +305,7 @@ func (r *reader) blind() bool {
 }
 
 // poll reports whether a directory, or one of the next few files, has changed since it was read.
+// A chmod of a directory far above changes no stamp, so it checks each path's trust again too.
 func (r *reader) poll() bool {
 	if len(r.unpolled) == 0 {
 		r.unpolled = slices.Collect(maps.Keys(r.entries))
@@ -315,8 +321,11 @@ func (r *reader) poll() bool {
 		if e.stale || !all && !due[key] && key.kind != directory {
 			continue
 		}
-		stamp, err := within(r, key.path, func() disk.Stamp { return disk.Stat(key.path) })
-		if err != nil || stamp != e.file.Stamp {
+		stamp, readErr := e.file.Stamp, e.err
+		changed, err := within(r, key.path, func() bool {
+			return disk.Stat(key.path) != stamp || trustChanged(key, readErr)
+		})
+		if err != nil || changed {
 			return true
 		}
 	}

@@ -114,6 +114,8 @@ func (c *config) readSource(s *source) reading {
 		return reading{content: s.overlay}
 	case s.origin == schema.DropIn:
 		return c.files.read(s.path, dropInFile)
+	case s.origin == schema.Project:
+		return c.files.read(s.path, projectFile)
 	}
 	return c.files.read(s.path, configFile)
 }

@@ -54,14 +54,23 @@ func (c *config) wireContent(s *source, defs map[string]schema.Table) (*content,
 	return newContent(text, nil), nil
 }
 
+// fit merges v with the versions in force, or says why it cannot join them.
+func (c *config) fit(v *version, located bool) (merged, error) {
+	if !v.valid() {
+		return merged{}, invalidBecause(v.problems, located)
+	}
+	m := merge(c.inForce(), versions{v.path: v})
+	if conflicts := m.refused[v.path]; len(conflicts) > 0 {
+		return merged{}, invalidBecause(problemsOf(conflicts, nil), located)
+	}
+	return m, nil
+}
+
 // replace makes s the source at its path, with v in force, or changes nothing.
 func (c *config) replace(s *source, v *version, located bool) error {
-	if !v.valid() {
-		return invalidBecause(v.problems, located)
-	}
-	m := merge(c.inForce(), versions{s.path: v})
-	if conflicts := m.refused[s.path]; len(conflicts) > 0 {
-		return invalidBecause(problemsOf(conflicts, nil), located)
+	m, err := c.fit(v, located)
+	if err != nil {
+		return err
 	}
 	c.sources[s.path] = s
 	c.commit(m)

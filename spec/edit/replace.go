@@ -36,6 +36,10 @@ func replaceFile(path string, old, data []byte) error {
 	if to, err := os.Readlink(path); err == nil && !disk.Stat(path).Exists() {
 		return fmt.Errorf("%s is a link to %s, which does not exist; repair or remove the link", path, to)
 	}
+	// The daemon would refuse the file, so the edit would never apply.
+	if err := disk.CheckWriters(path); errors.Is(err, disk.ErrUntrusted) {
+		return fmt.Errorf("nothing was written, because %w", err)
+	}
 	steps := disk.Steps(path)
 	target := steps[len(steps)-1]
 	dir, err := os.Open(filepath.Dir(target))

@@ -64,15 +64,17 @@ func Read(paths []string, earlier Entries) (Index, error) {
 // WorkTree returns the nearest directory above path that has a .git, or "".
 func WorkTree(path string) string {
 	for dir := filepath.Dir(path); dir != path; path, dir = dir, filepath.Dir(dir) {
-		if isRepository(filepath.Join(dir, ".git")) {
+		if IsRoot(dir) {
 			return dir
 		}
 	}
 	return ""
 }
 
-// isRepository passes over an empty .git, as git does. A sandbox may leave one as a mount point.
-func isRepository(dotGit string) bool {
+// IsRoot reports whether dir is the top of a checkout. It passes over an empty .git, as
+// git does: a sandbox may leave one as a mount point.
+func IsRoot(dir string) bool {
+	dotGit := filepath.Join(dir, ".git")
 	info, err := os.Stat(dotGit)
 	if err == nil && info.IsDir() {
 		_, err = os.Lstat(filepath.Join(dotGit, "HEAD"))

@@ -133,6 +133,8 @@ type Project struct {
 	Name      string                  `json:"name"`
 	Root      string                  `json:"root"`
 	Harnesses map[string]schema.Table `json:"harnesses"`
+	// Digest, if set, is that of a Review. The request is refused if the files have changed since.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Scratchpad is the body of POST /v1/scratchpads. An empty name gets a fresh one.

@@ -9,7 +9,7 @@ import (
 )
 
 // printChanges shows changed tables and keys, for diff, up and down.
-func (a *app) printChanges(changes []api.TableChange) {
+func (a *app) printChanges(out *text.Printer, changes []api.TableChange) {
 	marks := map[string]text.Span{spec.Added: text.Good.Of("+"), spec.Changed: text.Warn.Of("~"), spec.Removed: text.Bad.Of("-")}
 	for _, c := range changes {
 		var where string
@@ -19,13 +19,13 @@ func (a *app) printChanges(changes []api.TableChange) {
 		if c.Waiting {
 			where += ", waiting for `harness up`"
 		}
-		a.out.Printf("%v %v%v\n", marks[c.Change], text.Bold.Of("["+c.Table+"]"), text.Dim.Of(where))
+		out.Printf("%v %v%v\n", marks[c.Change], text.Bold.Of("["+c.Table+"]"), text.Dim.Of(where))
 		for _, k := range c.Keys {
 			if k.Old != nil {
-				a.out.Printf("    %v\n", text.Bad.Of("- "+k.Key+" = "+literal(k.Old)))
+				out.Printf("    %v\n", text.Bad.Of("- "+text.Escaped(k.Key)+" = "+literal(k.Old)))
 			}
 			if k.New != nil {
-				a.out.Printf("    %v\n", text.Good.Of("+ "+k.Key+" = "+literal(k.New)))
+				out.Printf("    %v\n", text.Good.Of("+ "+text.Escaped(k.Key)+" = "+literal(k.New)))
 			}
 		}
 	}
@@ -36,5 +36,5 @@ func literal(raw json.RawMessage) string {
 	if json.Unmarshal(raw, &value) != nil {
 		return string(raw)
 	}
-	return text.Literal(value)
+	return text.Escaped(text.Literal(value))
 }

@@ -68,14 +68,16 @@ func readOverlay(as string, args []string) (*spec.Overlay, error) {
 	if len(args) == 0 {
 		return nil, usagef("--as needs the FILE that would stand at %s", as)
 	}
+	read := spec.ReadFile // it does not matter who can write a draft
 	if as == "" {
 		as = args[0]
+		read = spec.ReadTrusted
 	}
 	dest, err := filepath.Abs(as)
 	if err != nil {
 		return nil, err
 	}
-	content, err := spec.ReadFile(args[0])
+	content, err := read(args[0])
 	return &spec.Overlay{As: dest, Content: content}, err
 }
 

@@ -86,7 +86,7 @@ func (a *app) diff(ctx context.Context, overlay *spec.Overlay) (api.Diff, error)
 }
 
 func (a *app) printDiff(d api.Diff) {
-	a.printChanges(d.Changes)
+	a.printChanges(a.out, d.Changes)
 	if len(d.Changes) > 0 && len(d.Actions) > 0 {
 		a.out.Printf("\n")
 	}

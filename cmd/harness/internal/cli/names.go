@@ -13,6 +13,7 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
+	"harness/spec"
 	"harness/status"
 )
 
@@ -37,22 +38,24 @@ func (a *app) resolve(ctx context.Context, name string) string {
 	return full
 }
 
-// currentProject names the nearest registered project at or above the current directory, or is "".
+// currentProject names the nearest registered project at or above the current directory,
+// within its repository, or is "".
 func (a *app) currentProject() string {
 	projects := a.places.Projects()
 	dir, err := os.Getwd()
 	if len(projects) == 0 || err != nil {
 		return ""
 	}
-	dir = resolveLinks(dir)
-	nearest, depth := "", -1
+	byRoot := map[string]string{}
 	for name, root := range projects {
-		root = resolveLinks(root)
-		if rel, err := filepath.Rel(root, dir); err == nil && filepath.IsLocal(rel) && len(root) > depth {
-			nearest, depth = name, len(root)
+		byRoot[resolveLinks(root)] = name
+	}
+	for at := range spec.ProjectDirs(resolveLinks(dir)) {
+		if name := byRoot[at]; name != "" {
+			return name
 		}
 	}
-	return nearest
+	return ""
 }
 
 // resolveLinks resolves the links in path, where it can.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/charmbracelet/x/term"
 	"github.com/spf13/cobra"
 
 	"harness/cmd/harness/internal/text"
@@ -136,7 +134,7 @@ func (in *installer) preview(fetched *pack.Fetched, t *edit.Table, values schema
 			promptFile, value = path, strings.TrimPrefix(path, p.Dir+"/")
 		}
 		if value != nil {
-			out.Printf("  %s = %s\n", k.Name, edit.Format(value))
+			out.Printf("  %s = %s\n", k.Name, text.Escaped(edit.Format(value)))
 		}
 	}
 	if promptFile != "" {
@@ -145,7 +143,7 @@ func (in *installer) preview(fetched *pack.Fetched, t *edit.Table, values schema
 			return err
 		}
 		out.Printf("\n%v\n", text.Bold.Of("Its prompt:"))
-		out.Lines("  ", schema.PromptText(prompt))
+		out.Lines("  ", text.Escaped(schema.PromptText(prompt)))
 	}
 	out.Printf("\n%v\n", text.Bold.Of("Its files:"))
 	err := fs.WalkDir(os.DirFS(p.Dir), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -157,7 +155,7 @@ func (in *installer) preview(fetched *pack.Fetched, t *edit.Table, values schema
 	out.Printf("\n%v\n", text.Bold.Of("In "+in.places.Short(t.Path)+":"))
 	out.Lines("  ", edit.FormatTable(t.Header, values))
 	out.Printf("\n")
-	if err == nil && !in.yes && term.IsTerminal(os.Stdin.Fd()) {
+	if err == nil && !in.yes && canAsk() {
 		out.Printf("To read the files first, see %s\n", in.places.Short(p.Dir))
 	}
 	return err
@@ -167,21 +165,11 @@ func (in *installer) confirm(ctx context.Context) error {
 	if in.yes {
 		return nil
 	}
-	if !term.IsTerminal(os.Stdin.Fd()) {
+	if !canAsk() {
 		return errors.New("nothing was installed, because there is no terminal to ask on; add --yes")
 	}
-	in.errs.Printf("Install it? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // a read error counts as "no"
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
+	if !in.agrees(ctx, "Install it?") {
+		return errors.New("nothing was installed")
 	}
-	return errors.New("nothing was installed")
+	return nil
 }

@@ -21,34 +21,46 @@ func init() {
 }
 
 func upCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var yes bool
+	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start the harnesses of the project in this directory",
-		Long: `Register the nearest harness.toml at or above this directory, and start its harnesses
-as PROJECT/NAME. From then on your saves apply by themselves, and a change that git
-brings waits for the next up.`,
+		Long: `Register the nearest harness.toml at or above this directory, within its repository,
+and start its harnesses as PROJECT/NAME. From then on your saves apply by themselves,
+and a change that git brings waits for the next up.
+
+On a terminal, up first shows what will run and asks, unless that is in force already.`,
 		Example: `  harness up
-  git pull && harness diff && harness up`,
+  git pull && harness up    # shows what the pull brought, and asks
+  harness up --yes`,
 		Args: needs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			p, err := a.readProject()
 			if err != nil {
 				return err
 			}
-			d, err := a.client.Up(cmd.Context(), api.Project{Name: p.Name, Root: p.Root, Harnesses: p.Harnesses})
+			request := api.Project{Name: p.Name, Root: p.Root, Harnesses: p.Harnesses}
+			if !yes && canAsk() {
+				if request.Digest, err = a.reviewProject(cmd.Context(), request); err != nil {
+					return err
+				}
+			}
+			d, err := a.client.Up(cmd.Context(), request)
 			if err != nil {
 				return err
 			}
 			if a.json {
 				return a.out.JSON(d)
 			}
-			a.printChanges(d.Changes)
+			a.printChanges(a.out, d.Changes)
 			if len(d.Changes) == 0 {
 				a.out.Printf("no changes\n")
 			}
 			return a.printProject(cmd.Context(), p.Name)
 		},
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
 }
 
 func (a *app) readProject() (*spec.Project, error) {
@@ -118,7 +130,7 @@ the project. Logs are kept.`,
 				return err
 			}
 			return a.show(d, func() {
-				a.printChanges(d.Changes)
+				a.printChanges(a.out, d.Changes)
 				a.out.Printf("project %v is down\n", text.Bold.Of(name))
 			})
 		},

@@ -40,8 +40,8 @@ func (p *port) loadCertificate(certFile, keyFile string) error {
 		p.certificate.Store(nil)
 		return nil
 	}
-	cert, certErr := disk.ReadFile(certFile, maxCredential)
-	key, keyErr := disk.ReadFile(keyFile, maxCredential)
+	cert, certErr := disk.ReadTrusted(certFile, maxCredential)
+	key, keyErr := disk.ReadTrusted(keyFile, maxCredential)
 	pair, err := tls.X509KeyPair(cert, key)
 	if err := cmp.Or(certErr, keyErr, err); err != nil {
 		return fmt.Errorf("webhook_tls_cert_file and webhook_tls_key_file: %w", err)
@@ -62,7 +62,7 @@ func (a *bearerAuth) load(tokenFile string) error {
 		a.want.Store(nil)
 		return nil
 	}
-	data, err := disk.ReadFile(tokenFile, maxCredential)
+	data, err := disk.ReadTrusted(tokenFile, maxCredential)
 	token := strings.TrimSpace(schema.PromptText(data))
 	if err == nil && token == "" {
 		err = errors.New(tokenFile + " is empty")

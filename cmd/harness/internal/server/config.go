@@ -92,11 +92,24 @@ func (s *Server) diff(_ *http.Request, o api.Overlay) (api.Diff, error) {
 // Diff describes the step from a forecast's config to next, with secrets masked,
 // for the harnesses of one project, or for everything if project is "".
 func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Diff {
-	within := func(name, prefix string) bool { return project == "" || strings.HasPrefix(name, prefix+project+"/") }
-	d := api.Diff{Changes: []api.TableChange{}, Actions: []api.Action{}, ConfigErrors: api.OrEmpty(next.Errors)}
-	old := before.Snapshot()
+	d := api.Diff{
+		Changes:      tableChanges(before.Snapshot(), next, project),
+		Actions:      []api.Action{},
+		ConfigErrors: api.OrEmpty(next.Errors),
+	}
+	for _, c := range before.Of(next) {
+		if project == "" || strings.HasPrefix(c.Harness, project+"/") {
+			d.Actions = append(d.Actions, api.Action(c))
+		}
+	}
+	return d
+}
+
+// tableChanges is the part of Diff that compares the tables.
+func tableChanges(old, next *spec.Snapshot, project string) []api.TableChange {
+	changes := []api.TableChange{}
 	for _, c := range spec.Diff(old, next) {
-		if !within(c.Table, "harness.") {
+		if project != "" && !strings.HasPrefix(c.Table, "harness."+project+"/") {
 			continue
 		}
 		name := strings.TrimPrefix(c.Table, "harness.")
@@ -109,18 +122,13 @@ func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Di
 				New: masked(masker, k.Key, k.New),
 			})
 		}
-		d.Changes = append(d.Changes, change)
+		changes = append(changes, change)
 	}
-	for _, c := range before.Of(next) {
-		if within(c.Harness, "") {
-			d.Actions = append(d.Actions, api.Action(c))
-		}
-	}
-	return d
+	return changes
 }
 
 func (s *Server) up(r *http.Request, p api.Project) (api.Diff, error) {
-	return s.changeProject(r, p.Name, p.Root, func() error { return s.Loader.Up(p.Name, p.Root, p.Harnesses) })
+	return s.changeProject(r, p.Name, p.Root, func() error { return s.Loader.Up(p.Name, p.Root, p.Harnesses, p.Digest) })
 }
 
 func (s *Server) down(r *http.Request) (api.Diff, error) {

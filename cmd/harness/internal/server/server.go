@@ -68,6 +68,7 @@ func (s *Server) Handler() http.Handler {
 		"GET /v1/triggers":                   answer(s.sources),
 		"GET /v1/usage":                      answer(s.usage),
 		"POST /v1/projects":                  accept(s.up),
+		"POST /v1/projects/review":           accept(s.review),
 		"DELETE /v1/projects/{name}":         answer(s.down),
 		"POST /v1/scratchpads":               accept(s.addScratchpad),
 		"GET /v1/profiles":                   answer(s.profiles),
