@@ -96,6 +96,29 @@ schedule = "@yearly"
 	}
 }
 
+func TestMetricsCountersStartAtZero(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Start(manualJob("job", "exit=1", "transcripts = 'claude-code'") + "[channel.off]\nurl = 'http://127.0.0.1:1/'\nenabled = false\n")
+	r.WaitState("job", "idle")
+	const failed = `harness_runs_total{harness="job",outcome="failed"}`
+	for _, series := range []string{
+		failed,
+		`harness_run_duration_seconds_count{harness="job"}`,
+		`harness_template_render_failures_total{harness="job",reason="unresolved"}`,
+		`harness_model_call_errors_total{class="auth",harness="job"}`,
+		`harness_tokens_total{harness="job",kind="output"}`,
+		`harness_trigger_events_total{outcome="dropped",source="channel.off"}`,
+	} {
+		waitMetric(r, series, "0")
+	}
+	if up := r.Metric(`harness_trigger_source_up{source="channel.off"}`); up != "" {
+		t.Errorf("a disabled source is up: %s", up)
+	}
+	r.OK("trigger", "job")
+	waitMetric(r, failed, "1")
+}
+
 func TestMetricsFoldHarnessesPastTheCap(t *testing.T) {
 	config := "[server]\nmetrics_max_harnesses = 2\n"
 	for _, name := range []string{"a", "b", "c", "d", "e"} {

@@ -51,6 +51,11 @@ const (
 	RunBudgetExceeded Outcome = "budget_exceeded"
 )
 
+// Outcomes lists every Outcome.
+var Outcomes = []Outcome{
+	RunSuccess, RunFailed, RunTimedOut, RunSkipped, RunMissed, RunReplaced, RunCancelled, RunInterrupted, RunBudgetExceeded,
+}
+
 // RunRef names a run.
 type RunRef struct {
 	Harness string

@@ -34,6 +34,12 @@ const (
 	Dropped      Outcome = "dropped"
 )
 
+// EventOutcomes lists all that a Tally counts.
+var EventOutcomes = []string{
+	string(status.Fired), string(status.Ignored), string(status.Duplicate),
+	string(Unauthorized), string(TooLarge), string(TooSlow), string(Unavailable), string(Dropped),
+}
+
 // warnInterval is how long a warning is not repeated, so that strangers cannot fill the log.
 const warnInterval = time.Minute
 

@@ -14,6 +14,9 @@ const (
 	Other     Class = "other"
 )
 
+// Classes lists every Class.
+var Classes = []Class{Quota, Auth, Timeout, Transport, Other}
+
 // Tokens are disjoint counts: Input leaves out what came from or went to the cache.
 type Tokens struct {
 	Input, Output, CacheRead, CacheWrite int64

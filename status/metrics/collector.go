@@ -71,6 +71,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	nextRun := series(gauge, "scheduled_next_run_timestamp", "Unix time of the next window.", "harness")
 	active := series(gauge, "session_active", "Whether a running process has an agent session.", "harness")
 	for label, t := range tallies {
+		c.metrics.startAtZero(label, t, input.ErrorClasses)
 		for _, s := range status.States {
 			state(int64(t.states[s]), label, string(s))
 		}
@@ -90,13 +91,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	up := series(gauge, "trigger_source_up", "Whether events can arrive from the source.", "source")
 	events := series(counter, "trigger_events_total", "Events by what became of them.", "source", "outcome")
 	for _, source := range input.Sources {
-		if source.State.Up() {
+		switch {
+		case source.State.Up():
 			up(1, source.Name)
-		} else {
+		case source.State != status.SourceDisabled:
 			up(0, source.Name)
 		}
-		for outcome, n := range source.Events {
-			events(n, source.Name, outcome)
+		for _, outcome := range input.EventOutcomes {
+			events(source.Events[outcome], source.Name, outcome)
 		}
 	}
 	series(gauge, "config_errors", "Errors in the files that are rejected.")(int64(input.ConfigErrors))

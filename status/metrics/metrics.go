@@ -24,6 +24,8 @@ type ScrapeInput struct {
 	Harnesses    []*status.Harness
 	Sources      []status.Source
 	ConfigErrors int
+	// EventOutcomes and ErrorClasses list the values of those labels, so that their counters start at zero.
+	EventOutcomes, ErrorClasses []string
 	// Ambiguous and Unreadable count the transcripts credited to nobody and the data that could not be read.
 	Ambiguous, Unreadable int64
 }
@@ -105,6 +107,31 @@ func (m *Metrics) label(name string) string {
 	}
 	m.named[name] = true
 	return name
+}
+
+// startAtZero creates the counters that a label's harnesses can move. Prometheus
+// sees no increase in a series that first appears at 1.
+func (m *Metrics) startAtZero(label string, t *tally, errorClasses []string) {
+	create := func(vec *prometheus.CounterVec, values ...string) {
+		for _, value := range values {
+			vec.WithLabelValues(label, value)
+		}
+	}
+	create(m.renderFailures, "unresolved", "grammar")
+	if t.jobs > 0 {
+		for _, outcome := range status.Outcomes {
+			create(m.runs, string(outcome))
+		}
+		m.runDuration.WithLabelValues(label)
+		m.untrusted.WithLabelValues(label)
+	}
+	if t.observed > 0 {
+		create(m.calls, "success", "error")
+		create(m.errors, errorClasses...)
+		create(m.tokens, "input", "output", "cache_read", "cache_write")
+		m.tools.WithLabelValues(label)
+		m.sessions.WithLabelValues(label)
+	}
 }
 
 // Reconciled counts one turn of the loop.

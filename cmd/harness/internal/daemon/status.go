@@ -5,6 +5,8 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/version"
+	"harness/reconcile/source"
+	"harness/runtime/agent"
 	"harness/runtime/terminal"
 	"harness/status"
 	"harness/status/metrics"
@@ -36,8 +38,12 @@ func (c *control) Terminal(token string) (*terminal.Hub, bool) { return c.runner
 
 func (c *control) scrapeInput() metrics.ScrapeInput {
 	stats := c.runner.TranscriptStats()
+	var classes []string
+	for _, class := range agent.Classes {
+		classes = append(classes, string(class))
+	}
 	return metrics.ScrapeInput{
 		Harnesses: c.statuses.List(), Sources: c.Sources(), ConfigErrors: len(c.controller.Snapshot().Errors),
-		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable,
+		Ambiguous: stats.Ambiguous, Unreadable: stats.Unreadable, EventOutcomes: source.EventOutcomes, ErrorClasses: classes,
 	}
 }
