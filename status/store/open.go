@@ -94,7 +94,8 @@ func open(dir status.Dir, path string, verify bool) (*Store, error) {
 }
 
 func connect(path, mode string) (*sql.DB, error) {
-	query := url.Values{"mode": {mode}, "_pragma": {"busy_timeout(5000)", "cache_size(-1024)"}}
+	// On macOS a plain fsync leaves the data in the drive's cache. Elsewhere fullfsync does nothing.
+	query := url.Values{"mode": {mode}, "_pragma": {"busy_timeout(5000)", "cache_size(-1024)", "fullfsync(1)"}}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String())
 	if err == nil {
 		db.SetMaxOpenConns(3)

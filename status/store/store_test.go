@@ -154,3 +154,11 @@ func TestADamagedStoreIsSetAsideWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestCommitsAskForAFullSync(t *testing.T) {
+	s, _ := newStore(t)
+	var on bool
+	if err := s.conn.QueryRowContext(t.Context(), "PRAGMA fullfsync").Scan(&on); err != nil || !on {
+		t.Errorf("fullfsync is %v, %v", on, err)
+	}
+}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"fmt"
 	"html"
 	"os"
@@ -15,14 +16,37 @@ const label = "local.harness"
 func launchd(p places.Places) Manager {
 	path := filepath.Join(p.Home, "Library", "LaunchAgents", label+".plist")
 	domain := fmt.Sprintf("gui/%d", os.Getuid())
+	job := domain + "/" + label
+	bootstrap := []string{"launchctl", "bootstrap", domain, path}
+	bootout := []string{"launchctl", "bootout", job}
 	return Manager{
-		Path:    path,
-		Render:  plist,
-		Advice:  "Its log is " + p.Short(p.State.DaemonLog()) + ".",
-		enable:  [][]string{{"launchctl", "enable", domain + "/" + label}},
-		start:   [][]string{{"launchctl", "bootstrap", domain, path}},
-		disable: [][]string{{"launchctl", "bootout", domain + "/" + label}},
+		Path:   path,
+		Render: plist,
+		Advice: "Its log is " + p.Short(p.State.DaemonLog()) + ".",
+		enable: commands([]string{"launchctl", "enable", job}),
+		Start: func(ctx context.Context) error {
+			switch loaded, running := jobState(ctx, job); {
+			case running:
+				return nil
+			case loaded:
+				// A job stays loaded after it exits. bootstrap refuses it then, and kickstart would not read the new file.
+				return commands(bootout, bootstrap)(ctx)
+			default:
+				return commands(bootstrap)(ctx)
+			}
+		},
+		disable: func(ctx context.Context) error {
+			if loaded, _ := jobState(ctx, job); !loaded {
+				return nil // bootout would fail
+			}
+			return commands(bootout)(ctx)
+		},
 	}
+}
+
+func jobState(ctx context.Context, job string) (loaded, running bool) {
+	description, err := run(ctx, "launchctl", "print", job)
+	return err == nil, strings.Contains(description, "state = running")
 }
 
 func plist(d Daemon) (string, error) {

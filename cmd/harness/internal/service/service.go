@@ -54,9 +54,13 @@ type Manager struct {
 	Render func(Daemon) (string, error)
 	// Advice is what to know after an install.
 	Advice string
-	// enable, start and disable are the commands for each step.
-	enable, start, disable [][]string
+	// Start has the manager start the daemon now.
+	Start           step
+	enable, disable step
 }
+
+// step is one thing that a manager is told to do.
+type step func(context.Context) error
 
 // Native names this system's manager.
 func Native() string {
@@ -97,21 +101,18 @@ func (m Manager) Install(ctx context.Context, d Daemon) error {
 	if err := renameio.WriteFile(m.Path, []byte(content), 0o644); err != nil {
 		return err
 	}
-	if err := run(ctx, m.enable); err != nil {
+	if err := m.enable(ctx); err != nil {
 		return fmt.Errorf("wrote %s, but %w\nWhere there is no service manager, use `harness daemon --detach`", m.Path, err)
 	}
 	return nil
 }
-
-// Start has the manager start the daemon now.
-func (m Manager) Start(ctx context.Context) error { return run(ctx, m.start) }
 
 // Uninstall stops the service and removes the file. Without one it returns fs.ErrNotExist.
 func (m Manager) Uninstall(ctx context.Context) error {
 	if err := m.checkOurs(); err != nil {
 		return err
 	}
-	disabled := run(ctx, m.disable)
+	disabled := m.disable(ctx)
 	if err := os.Remove(m.Path); err != nil {
 		return err
 	}
@@ -129,11 +130,22 @@ func (m Manager) checkOurs() error {
 	return err
 }
 
-func run(ctx context.Context, commands [][]string) error {
-	for _, argv := range commands {
-		if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
-			return fmt.Errorf("`%s` failed: %w: %s", strings.Join(argv, " "), err, strings.TrimSpace(string(out)))
+// commands returns the step that runs each command in turn.
+func commands(all ...[]string) step {
+	return func(ctx context.Context) error {
+		for _, argv := range all {
+			if _, err := run(ctx, argv...); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
+}
+
+func run(ctx context.Context, argv ...string) (output string, err error) {
+	out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("`%s` failed: %w: %s", strings.Join(argv, " "), err, strings.TrimSpace(string(out)))
+	}
+	return string(out), nil
 }

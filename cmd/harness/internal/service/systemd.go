@@ -17,9 +17,9 @@ func systemd(p places.Places) Manager {
 		Render: Unit,
 		Advice: "Its log is `journalctl --user -u harness`. " +
 			"To keep it running after you log out, run `loginctl enable-linger`.",
-		enable:  [][]string{systemctl("daemon-reload"), systemctl("enable", unit)},
-		start:   [][]string{systemctl("start", unit)},
-		disable: [][]string{systemctl("disable", "--now", unit)},
+		enable:  commands(systemctl("daemon-reload"), systemctl("enable", unit)),
+		Start:   commands(systemctl("start", unit)),
+		disable: commands(systemctl("disable", "--now", unit)),
 	}
 }
 
