@@ -3,6 +3,8 @@ package reconcile
 import (
 	"slices"
 	"time"
+
+	"harness/runtime/zone"
 )
 
 const (
@@ -20,6 +22,8 @@ type clock struct {
 	// origin is the wall time at which awake read zero; it moves only by a suspend or a step.
 	origin time.Time
 	woke   time.Duration
+	// zoneChanged is as in plan.World.
+	zoneChanged time.Time
 	// retryCommitAt and sendAlertAt are 0 when there is nothing to wait for.
 	retryCommitAt time.Duration
 	sendAlertAt   time.Duration
@@ -27,7 +31,13 @@ type clock struct {
 
 func (c *Controller) readClock() {
 	now := &c.clock
-	now.wall = time.Now().Round(0)
+	before := now.wall
+	now.wall = time.Now().Round(0).In(zone.Local())
+	if !before.IsZero() && before.Location() != now.wall.Location() {
+		now.zoneChanged = now.wall.In(before.Location())
+		c.log.Info("the machine's time zone changed", "offset", now.wall.Format("-07:00"))
+		c.enqueueAll()
+	}
 	now.awake = c.opts.Awake()
 	origin := now.wall.Add(-now.awake)
 	if now.origin.IsZero() {
@@ -43,6 +53,15 @@ func (c *Controller) readClock() {
 	}
 	c.log.Info("the machine slept or its clock was set", "by", jump.Round(time.Second))
 	c.enqueueAll()
+}
+
+// watchZone wakes the loop when the machine's time zone changes. It is a worker.
+func (c *Controller) watchZone(w *zone.Watcher) {
+	for c.sleep(monitorEvery) {
+		if w.Check() {
+			c.notify(func() {}) // each turn reads the clock
+		}
+	}
 }
 
 // untilNextTurn says how long the loop may wait for its inbox; ok is false if for ever.

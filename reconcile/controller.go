@@ -18,6 +18,7 @@ import (
 	"harness/reconcile/outbox"
 	"harness/runtime/output"
 	"harness/runtime/runner"
+	"harness/runtime/zone"
 	"harness/spec"
 	"harness/status"
 	"harness/status/metrics"
@@ -119,6 +120,9 @@ func (c *Controller) Run(ctx context.Context) error {
 	defer c.finish()
 	c.workers.Go(c.monitorStorage)
 	c.workers.Go(c.limitStateSize)
+	if w := zone.NewWatcher(); w != nil {
+		c.workers.Go(func() { c.watchZone(w) })
+	}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {

@@ -45,6 +45,7 @@ func (c *Controller) world() plan.World {
 	return plan.World{
 		Wall: c.clock.wall, Awake: c.clock.awake, Woke: c.clock.woke, Epoch: c.epoch, Handle: c.handle, WorktreeFor: c.runner.WorktreeFor,
 		Draining: c.draining, FleetCost: c.fleet.cost, FleetCap: c.config.Daemon.DailyCostUSD, Prices: c.config.Prices,
+		ZoneChanged: c.clock.zoneChanged,
 	}
 }
 
@@ -77,7 +78,7 @@ func costOf(day status.DayUsage) float64 {
 // refreshFleet recomputes what is stale, and has everything planned if that changes a hold.
 func (c *Controller) refreshFleet() {
 	f := &c.fleet
-	day := plan.Day(c.clock.wall)
+	day := plan.Day(c.clock.wall, c.clock.zoneChanged)
 	if !f.stale && f.day == day {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harness/reconcile/plan"
+	"harness/runtime/zone"
 	"harness/spec"
 	"harness/status"
 )
@@ -43,7 +44,7 @@ func (c *Controller) Forecast() (f Forecast, err error) {
 
 // AtRest is the Forecast of a daemon that is not running.
 func AtRest(s *spec.Snapshot, intent *status.Intent) Forecast {
-	return Forecast{config: newConfig(s, intent), world: plan.World{Wall: time.Now(), Awake: time.Second}}
+	return Forecast{config: newConfig(s, intent), world: plan.World{Wall: time.Now().In(zone.Local()), Awake: time.Second}}
 }
 
 // Snapshot returns the configuration that was in force.

@@ -10,12 +10,21 @@ import (
 	"harness/status"
 )
 
-// Day names the day that t is in, in t's zone.
-func Day(t time.Time) string { return t.Format(time.DateOnly) }
+// Day names the day that spending at t counts toward. A change of zone does not bring
+// back the day before, which would start the caps afresh and overwrite that day's totals.
+func Day(t, zoneChanged time.Time) string {
+	day := t.Format(time.DateOnly)
+	if zoneChanged.IsZero() || t.Before(zoneChanged) {
+		return day
+	}
+	return max(day, zoneChanged.Format(time.DateOnly))
+}
+
+func (w World) dayOf(t time.Time) string { return Day(t.In(w.Wall.Location()), w.ZoneChanged) }
 
 // account adds what the processes have used since the last plan to today's totals.
 func (p *planner) account() {
-	if day := Day(p.world.Wall); p.state.Today.Day != day {
+	if day := p.world.dayOf(p.world.Wall); p.state.Today.Day != day {
 		p.state.Today = status.DayUsage{Day: day, Harness: p.desired.Name}
 	}
 	for i := range p.state.Processes {
@@ -48,9 +57,11 @@ func plus[T int64 | float64](total *T, more T) *T {
 
 // tomorrow is the first moment of the next day, also where DST skips midnight.
 func (p *planner) tomorrow() time.Time {
-	year, month, day := p.world.Wall.Date()
+	today := p.world.dayOf(p.world.Wall)
+	date, _ := time.Parse(time.DateOnly, today)
+	year, month, day := date.Date()
 	t := time.Date(year, month, day+1, 0, 0, 0, 0, p.world.Wall.Location())
-	if Day(t) == Day(p.world.Wall) {
+	if p.world.dayOf(t) == today {
 		_, t = t.ZoneBounds()
 	}
 	return t

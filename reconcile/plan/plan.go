@@ -36,6 +36,8 @@ type Desired struct {
 type World struct {
 	// Wall judges schedules, hours and days, in its own zone unless they name one.
 	Wall time.Time
+	// ZoneChanged is when the zone of Wall last changed, in the zone that held until then; or zero.
+	ZoneChanged time.Time
 	// Awake stands still in suspend and judges every duration.
 	Awake time.Duration
 	// Woke is when, on the Awake clock, the machine last came out of suspend.

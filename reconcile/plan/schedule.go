@@ -29,13 +29,28 @@ func (p *planner) decideWindows() {
 		p.state.DecidedUntil = p.world.Wall
 	}
 	p.state.Schedule = s.String()
-	decided := p.state.DecidedUntil.In(p.world.Wall.Location())
-	due, last := s.Due(decided, p.world.Wall)
+	// The windows before a change of zone are the old zone's: the new one's would seem to have been missed.
+	if changed := p.world.ZoneChanged; s.Every() == 0 && changed.After(p.state.DecidedUntil) && !changed.After(p.world.Wall) {
+		p.decideUntil(changed)
+		p.state.DecidedUntil = changed
+	}
+	p.decideUntil(p.world.Wall)
+}
+
+// decideUntil decides the windows up to end, in the zone of end unless the schedule names one.
+func (p *planner) decideUntil(end time.Time) {
+	s := p.def.Schedule
+	decided := p.state.DecidedUntil
+	due, last := s.Due(decided, end)
 	if due == 0 {
 		return
 	}
 	p.state.DecidedUntil = last
-	late, lastLate := s.Due(decided, p.world.Wall.Add(-lateAfter))
+	lateUntil := p.world.Wall.Add(-lateAfter).In(end.Location())
+	if end.Before(lateUntil) {
+		lateUntil = end
+	}
+	late, lastLate := s.Due(decided, lateUntil)
 	firing := status.Record{Trigger: status.BySchedule, Window: last}
 	switch {
 	case late == 0 || p.desired.Paused:

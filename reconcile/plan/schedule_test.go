@@ -95,3 +95,39 @@ func TestAClockSetBack(t *testing.T) {
 	s.pass(time.Minute)
 	s.wantRuns("running")
 }
+
+func (s *sim) changeZone(hours int) {
+	s.w.ZoneChanged = s.w.Wall
+	s.w.Wall = s.w.Wall.In(time.FixedZone("", hours*3600))
+}
+
+func TestAChangeOfZoneMovesTheWindowsAndInventsNone(t *testing.T) {
+	s := newSim(t, "2027-03-08T09:00:00Z", "schedule = '0 11 * * *'\ncatch_up = true")
+	s.pass(time.Hour)
+	s.changeZone(+3)
+	s.plan()
+	s.pass(22*time.Hour - 1)
+	s.wantRuns()
+	s.pass(1)
+	s.wantRuns("running")
+}
+
+func TestAWindowThatWasSleptThroughInTheOldZoneIsCaughtUpOn(t *testing.T) {
+	s := newSim(t, "2027-03-08T09:00:00Z", "schedule = '0 11 * * *'\ncatch_up = true")
+	s.w.Wall = s.w.Wall.Add(3 * time.Hour)
+	s.changeZone(-5)
+	s.plan()
+	s.wantRuns("running")
+}
+
+func TestAChangeOfZoneDoesNotRenewADailyCap(t *testing.T) {
+	s := newSim(t, "2027-03-08T02:00:00Z", "triggers = ['webhook.x']\nmax_runs_per_day = 1")
+	s.event("a")
+	s.exit(0)
+	s.changeZone(-5)
+	s.event("b")
+	s.pass(27*time.Hour - 1)
+	s.wantRuns("success", "queued")
+	s.pass(1)
+	s.wantRuns("success", "running")
+}

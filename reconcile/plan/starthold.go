@@ -104,7 +104,7 @@ func (p *planner) requeue(r status.Record) {
 
 // uncountRun takes a run that never began out of today's runs, which max_runs_per_day limits.
 func (p *planner) uncountRun(r *status.Record) {
-	if Day(r.StartedAt.In(p.world.Wall.Location())) == p.state.Today.Day {
+	if p.world.dayOf(r.StartedAt) == p.state.Today.Day {
 		p.state.Today.Runs = max(p.state.Today.Runs-1, 0)
 	}
 }

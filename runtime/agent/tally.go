@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"strings"
 	"time"
+
+	"harness/runtime/zone"
 )
 
 // key is the hash of an id, so that a tally keeps no reference to the line that held it.
@@ -50,7 +52,7 @@ type tally struct {
 
 func newTally(since time.Time) *tally {
 	return &tally{
-		since: since, zone: time.Local, calls: map[key]call{}, failures: map[key]Class{},
+		since: since, zone: zone.Local(), calls: map[key]call{}, failures: map[key]Class{},
 		tools: map[key]struct{}{}, denied: map[key]struct{}{}, bills: map[key]bill{},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"harness/runtime/launch"
 	"harness/runtime/output"
 	"harness/runtime/runner"
+	"harness/runtime/zone"
 	"harness/schema"
 	"harness/schema/event"
 )
@@ -58,7 +59,7 @@ func (r *Runner) abandon(req runner.Request) {
 func (r *Runner) launchRequest(req runner.Request) (launch.Request, error) {
 	spawn := launch.Request{
 		Harness: req.Harness, PackageDir: req.PackageDir, PromptFile: r.Layout.Prompt(req.Name),
-		Environ: r.Environ, Now: time.Now(), ReadFile: req.ReadFile,
+		Environ: r.Environ, Now: time.Now().In(zone.Local()), ReadFile: req.ReadFile,
 	}
 	if req.Workdir == r.Layout.Workdir(req.Name) {
 		if err := os.MkdirAll(req.Workdir, 0o700); err != nil {
@@ -69,7 +70,7 @@ func (r *Runner) launchRequest(req runner.Request) (launch.Request, error) {
 	if run == nil {
 		return spawn, nil
 	}
-	spawn.Now = run.StartedAt.Local()
+	spawn.Now = run.StartedAt.In(zone.Local())
 	spawn.PromptFile = r.Layout.RunPrompt(req.Name, run.ID)
 	spawn.Run = &launch.Run{ID: run.ID, Trigger: run.Trigger, Source: run.Source, Window: run.Window}
 	if err := checkWritable(filepath.Dir(r.Layout.RunLog(req.Name, run.ID))); err != nil || !run.HasEvent {
