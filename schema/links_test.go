@@ -48,6 +48,7 @@ func TestRulesAcrossTables(t *testing.T) {
 		"an event with no source":  {config: a(claude + `prompt_template = "{{event.file}} {{model}}"`), warnings: []string{"no event", "{{model?}}"}},
 		"auto_accept open to all":  {config: forge + a(hooked+`prompt = "p" | auto_accept = true | exclude.sender = ["bot"]`), warnings: []string{"auto_accept"}},
 		"auto_accept by sender":    {config: forge + a(hooked+`prompt = "p" | auto_accept = true | match.sender = ["al"]`)},
+		"auto_accept by a pattern": {config: forge + a(hooked+`prompt = "p" | auto_accept = true | match.sender = ["al", "team-*"]`), warnings: []string{"auto_accept"}},
 		"auto_accept by actor":     {config: forge + `trusted_actors = ["al"] | ` + a(hooked+`prompt_template = "{{event.actor}}" | auto_accept = true`)},
 		"auto_accept and no forge": {config: opaque + a(hooked+`prompt = "p" | auto_accept = true`)},
 	} {

@@ -3,6 +3,7 @@ package schema
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"harness/schema/event"
 )
@@ -149,6 +150,13 @@ func (w *Webhook) eventsWarnings() (found []Problem) {
 		}
 	}
 	return found
+}
+
+// matchLimitsSenders reports whether match admits only people whom the operator named. Anyone can register a login that fits a pattern.
+func (h *Harness) matchLimitsSenders() bool {
+	senders := h.Match["sender"]
+	isPattern := func(sender string) bool { return strings.Contains(sender, "*") }
+	return h.Match["actor"] != nil || senders != nil && !slices.ContainsFunc(senders, isPattern)
 }
 
 // field is an event field that a key names.

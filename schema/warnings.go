@@ -36,7 +36,7 @@ func (h *Harness) warnings() (found []Problem) {
 
 // sourceWarnings checks a harness against the sources that it binds.
 func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
-	limited := h.Match["actor"] != nil || h.Match["sender"] != nil
+	limited := h.matchLimitsSenders()
 	for _, u := range h.required {
 		limited = limited || u.path == "event.actor"
 		if tier := template.TierOf(u.path); (tier == template.Typed || tier == template.Actor) && !c.yields(h, u.path) {
