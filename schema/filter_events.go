@@ -11,7 +11,7 @@ import (
 
 // possibleEvent is a type of event that one of a harness's triggers can bring.
 type possibleEvent struct {
-	event.Type
+	*event.Type
 	trigger string
 	// webhook is nil for a channel and for a run.
 	webhook *Webhook
@@ -28,9 +28,9 @@ func (c Declared) possibleEvents(h *Harness) (events possibleEvents) {
 		case SectionWebhook:
 			events = append(events, c.Webhooks[name].possibleEvents(h.Match["name"] != nil)...)
 		case SectionChannel:
-			events = append(events, possibleEvent{trigger: trigger, Type: event.Type{Fields: []string{"meta"}}})
+			events = append(events, possibleEvent{trigger: trigger, Type: &event.Type{Fields: []string{"meta"}}})
 		case sourceRun:
-			events = append(events, possibleEvent{trigger: trigger, Type: event.Type{Fields: []string{"outcome"}}})
+			events = append(events, possibleEvent{trigger: trigger, Type: &event.Type{Fields: []string{"outcome"}}})
 		default:
 		}
 	}
@@ -42,8 +42,8 @@ func (w *Webhook) allEvents() possibleEvents {
 	trigger := string(SectionWebhook) + "." + w.Name
 	types := w.Verify.Types()
 	events := make(possibleEvents, len(types))
-	for i, t := range types {
-		events[i] = possibleEvent{Type: t, trigger: trigger, webhook: w}
+	for i := range types {
+		events[i] = possibleEvent{Type: &types[i], trigger: trigger, webhook: w}
 	}
 	return events
 }
@@ -103,7 +103,8 @@ func (e possibleEvent) canMatch(field, pattern string) bool {
 
 var commonActions = []string{"opened", "reopened", "closed", "synchronize", "labeled", "unlabeled", "edited", "created", "completed", "published"}
 
-func (events possibleEvents) where(keep func(possibleEvent) bool) (kept possibleEvents) {
+func (events possibleEvents) where(keep func(possibleEvent) bool) possibleEvents {
+	kept := make(possibleEvents, 0, len(events))
 	for _, e := range events {
 		if keep(e) {
 			kept = append(kept, e)
