@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -127,6 +128,14 @@ func TestStateOfEveryReleaseOpensWhole(t *testing.T) {
 			}
 			r.OK("trigger", "job")
 			r.WaitRun("job", 4, "success")
+			r.OK("trigger", "job", "--event", filepath.Join(fixture, "harness/jobs/job/2.event.json"))
+			r.OK("retry", "job", "2")
+			for _, id := range []int{5, 6} {
+				r.WaitRun("job", id, "success")
+				if log := r.OK("logs", "job", "--run", strconv.Itoa(id)); log != "number 412\n" {
+					t.Errorf("run %d, of a stored event, printed %q", id, log)
+				}
+			}
 			if usage := r.OK("usage", "--days", "36500", "--json"); !strings.Contains(usage, want[0]["queued_at"].(string)[:len("2006-01-02")]) {
 				t.Errorf("the usage of its day is lost: %s", usage)
 			}
