@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -198,4 +199,35 @@ match = { "meta.n" = ["none"] }`
 	waitSourceState(r, "channel.bell", "connected")
 	ring()
 	heard("2")
+}
+
+func TestChannelFollowsAnSDKServerThatPolls(t *testing.T) {
+	t.Parallel()
+	url, order := sdkChannel(t)
+	r := rig.New(t)
+	r.Start(channelConfig(r, url, `"x"`, ""))
+	waitSourceState(r, "channel.bell", "connected")
+	r.Eventually("the stream to be ended and resumed many times", func() bool {
+		order("/poll", "{}")
+		streams, _ := strconv.Atoi(order("/streams", "{}"))
+		return streams >= 10
+	})
+	if log := r.DaemonLog(); strings.Contains(log, "channel down") || order("/sessions", "{}") != "1" {
+		t.Errorf("polling was taken for a failure:\n%s", log)
+	}
+}
+
+func TestChannelOfAnotherRevisionIsNamedByDoctor(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":1,"error":{"code":-32022,"message":"Unsupported","data":{"supported":["2026-07-28"]}}}`)
+	}))
+	defer server.Close()
+	r := rig.New(t)
+	r.Start(channelConfig(r, server.URL, `"x"`, ""))
+	waitSourceState(r, "channel.bell", "down")
+	if out := r.Run("doctor").String(); !strings.Contains(out, "speaks MCP revision 2026-07-28") || strings.Contains(out, "url and headers") {
+		t.Errorf("doctor says %s", out)
+	}
 }

@@ -1,5 +1,5 @@
 // A channel on the official MCP TypeScript SDK. It prints its port, serves MCP
-// at /mcp, and takes a test's orders at /notify, /ping, /forget and /sessions.
+// at /mcp, and takes a test's orders at /notify, /ping, /poll, /streams, /forget and /sessions.
 import { randomUUID } from "node:crypto";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -9,6 +9,7 @@ import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/
 const sessions = new Map();
 let latest;
 let opened = 0;
+let streams = 0;
 
 // The store in the SDK's examples orders events of one millisecond at random.
 class EventStore {
@@ -30,6 +31,7 @@ async function open() {
   const transport = new StreamableHTTPServerTransport({
     sessionIdGenerator: randomUUID,
     eventStore: new EventStore(),
+    retryInterval: 100,
     onsessioninitialized(id) {
       sessions.set(id, transport);
       latest = server;
@@ -43,6 +45,8 @@ async function open() {
 const orders = {
   "/notify": (params) => latest.notification({ method: "notifications/claude/channel", params }),
   "/ping": () => latest.ping(),
+  "/poll": () => latest.transport.closeStandaloneSSEStream(),
+  "/streams": () => streams,
   "/forget": () => (sessions.clear(), latest.close()),
   "/sessions": () => opened,
 };
@@ -53,6 +57,7 @@ const http = createServer(async (req, res) => {
   const id = req.headers["mcp-session-id"];
   const transport = id ? sessions.get(id) : await open();
   if (!transport) return res.writeHead(404).end();
+  if (req.method === "GET") streams++;
   await transport.handleRequest(req, res);
 });
 http.listen(0, "127.0.0.1", () => console.log(http.address().port));

@@ -39,6 +39,8 @@ type session struct {
 type client struct {
 	url    string
 	header map[string]string
+	// retry is the wait before a reconnection that the server last asked for, on any stream; or 0.
+	retry time.Duration
 	session
 }
 
@@ -189,26 +191,26 @@ func (c *client) readResponse(ctx context.Context, resp *http.Response) (*jsonrp
 func (c *client) awaitResponse(ctx context.Context, stream io.ReadCloser) (*jsonrpc.Response, error) {
 	// The event ids of this stream are not those of the stream that is listened to.
 	poller := *c
-	var retry time.Duration
-	for {
-		fs := newFrames(stream)
+	for fs := newFrames(stream); ; {
 		f, err := fs.next()
-		for ; err == nil; f, err = fs.next() {
-			if response, ok := decode(f.data).(*jsonrpc.Response); ok {
-				_ = stream.Close()
-				return response, nil
-			}
+		c.retry = cmp.Or(fs.retry, c.retry)
+		response, _ := decode(f.data).(*jsonrpc.Response)
+		if err == nil && response == nil {
 			poller.LastID = cmp.Or(f.id, poller.LastID)
+			continue
 		}
 		_ = stream.Close()
+		if response != nil {
+			return response, nil
+		}
 		if !errors.Is(err, io.EOF) || poller.LastID == "" {
 			return nil, fmt.Errorf("no answer: %w", err)
 		}
-		retry = cmp.Or(fs.retry, retry)
-		sleep(ctx, pollDelay(retry))
+		sleep(ctx, pollDelay(c.retry))
 		if stream, err = poller.open(ctx); err != nil {
 			return nil, fmt.Errorf("no answer: %w", err)
 		}
+		fs = newFrames(stream)
 	}
 }
 

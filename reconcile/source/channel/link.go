@@ -42,9 +42,8 @@ type link struct {
 	done   chan struct{}
 
 	client   client
-	lost     time.Time     // when the stream ended, by the wall clock so that suspend counts; zero if there never was one
-	failures int           // since the stream last did any good
-	retry    time.Duration // the wait that the server asked for
+	lost     time.Time // when the stream ended, by the wall clock so that suspend counts; zero if there never was one
+	failures int       // since the stream last did any good
 
 	mu      sync.Mutex
 	state   status.SourceState
@@ -68,7 +67,7 @@ func (k *link) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			break
 		}
-		if errors.Is(err, errEnded) && (k.retry > 0 || k.client.LastID != "") {
+		if errors.Is(err, errEnded) && (k.client.retry > 0 || k.client.LastID != "") {
 			k.awaitPoll(ctx)
 			continue
 		}
@@ -84,7 +83,7 @@ func (k *link) run(ctx context.Context) {
 			continue
 		}
 		k.setState(status.SourceDown, k.client.explain(ctx, err).Error())
-		sleep(ctx, max(source.RetryDelay(k.failures, err), k.retry))
+		sleep(ctx, max(source.RetryDelay(k.failures, err), k.client.retry))
 	}
 	if errors.Is(context.Cause(ctx), errRetired) {
 		k.client.end(ctx)
@@ -97,7 +96,7 @@ var errEnded = errors.New("the server ended the stream")
 // awaitPoll waits after a server has ended a stream that it means to be resumed. That is no failure.
 func (k *link) awaitPoll(ctx context.Context) {
 	k.failures = 0
-	delay := pollDelay(k.retry)
+	delay := pollDelay(k.client.retry)
 	sleep(ctx, delay)
 	// Where the server can replay what was missed, the wait that it asked for is no outage.
 	if k.client.LastID != "" {
@@ -137,7 +136,7 @@ func (k *link) listen(ctx context.Context) error {
 
 	for fs := newFrames(stream); ; {
 		f, err := fs.next()
-		k.retry = cmp.Or(fs.retry, k.retry)
+		k.client.retry = cmp.Or(fs.retry, k.client.retry)
 		if errors.Is(err, io.EOF) {
 			return errEnded
 		}
