@@ -50,6 +50,8 @@ type Daemon struct {
 	// StorageWarning says that the state directory is over max_state_size.
 	StorageWarning string            `json:"storage_warning,omitempty"`
 	Notifiers      []status.Notifier `json:"notifiers,omitempty"`
+	// EnvLacks names the variables for ssh, proxies and certificates that the daemon does not have.
+	EnvLacks []string `json:"env_lacks,omitempty"`
 	// KeeperLacks lists what a keeper of this release can do and the running one cannot.
 	KeeperLacks []string `json:"keeper_lacks,omitempty"`
 	// UpgradeError says why the keeper went back from the binary of the last `daemon restart`.

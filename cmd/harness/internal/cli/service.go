@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"io/fs"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -74,6 +75,9 @@ func (a *app) installService(cmd *cobra.Command, m service.Manager, d service.Da
 			a.out.Printf("To hand over now, run `harness daemon stop` and then this command again.\n")
 		}
 		a.out.Printf("%s\n", m.Advice)
+		if held := service.HeldVariables(); len(held) > 0 {
+			a.out.Printf("The file does not carry this shell's %s. `harness doctor` says if the daemon lacks any.\n", strings.Join(held, ", "))
+		}
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"harness/cmd/harness/internal/api"
+	"harness/cmd/harness/internal/service"
 	"harness/cmd/harness/internal/version"
 	"harness/reconcile/source"
 	"harness/runtime/agent"
@@ -19,7 +20,7 @@ func (c *control) Status() api.Daemon {
 		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
 		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
 		Listeners: c.listeners.status(), Notifiers: c.controller.Notifiers(),
-		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError,
+		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError, EnvLacks: service.LackedVariables(),
 	}
 	if err := c.controller.StorageError(); err != nil {
 		d.StorageError = err.Error()

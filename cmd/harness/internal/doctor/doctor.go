@@ -67,6 +67,7 @@ func Examine(ctx context.Context, p places.Places, client *api.Client) []Row {
 		{"config", e.checkConfig},
 		{"daemon", e.checkDaemon},
 		{"executables", e.checkExecutables},
+		{"environment", e.checkEnvironment},
 		{"harnesses", e.checkHarnesses},
 		{"events", e.checkEvents},
 		{"fence", e.checkFence},
@@ -274,6 +275,9 @@ func (e *exam) checkSources() string {
 			up++
 		case s.State == status.SourceUnbound:
 			e.add(Warn, "", s.Name+" fires no harness", fmt.Sprintf("Add %q to a harness's triggers, or remove the source.", s.Name))
+		case s.State == status.SourceDown && strings.HasPrefix(s.Name, "channel.") && strings.Contains(s.LastError, "; "):
+			problem, advice := splitAdvice(errors.New(s.LastError))
+			e.add(Fail, "", s.Name+" is down: "+problem, advice+" The daemon keeps trying.")
 		case s.State == status.SourceDown || s.LastError != "" && s.State != status.SourceDisabled:
 			e.add(Fail, "", s.Name+" is down: "+s.LastError, fix)
 		case s.State == status.SourceConnecting:
