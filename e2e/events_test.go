@@ -145,7 +145,7 @@ func TestFailedEventsOutliveKeepRunsUntilTheyAreRetried(t *testing.T) {
 	r.wantRan("job", slices.Concat(events, events)...)
 	r.Eventually("all but two runs to be pruned", func() bool {
 		files, _ := os.ReadDir(r.State + "/jobs/job")
-		return len(r.Runs("job")) == 2 && len(files) == 4
+		return len(r.Runs("job")) == 2 && len(files) == 6 // an event, a log and its times each
 	})
 }
 

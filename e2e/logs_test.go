@@ -100,7 +100,7 @@ triggers = ["manual"]`)
 	r.WaitRun("flood", 1, "success")
 	files, _ := filepath.Glob(r.State + "/logs/flood.log*")
 	for _, file := range files {
-		if size := len(r.Read(file)); size > 64<<10 || len(files) != 6 {
+		if size := len(r.Read(file)); size > 64<<10 || len(files) != 12 {
 			t.Errorf("%s, one of %d, has %d bytes", file, len(files), size)
 		}
 	}
@@ -108,6 +108,8 @@ triggers = ["manual"]`)
 		t.Errorf("the tail has %d lines", len(got))
 	}
 	log := r.OK("logs", "flood", "--run", "1")
+	wantLogs(t, r, log, "flood", "--run", "1", "--since", "1h")
+	wantLogs(t, r, r.OK("logs", "flood", "--lines", "-1"), "flood", "--since", "1h")
 	if len(log) > 128<<10 || !strings.HasPrefix(log, "1\n2\n") || !strings.Contains(log, "run_log_max_size") || !strings.HasSuffix(log, "\n200000\n") {
 		t.Errorf("the run log has %d bytes", len(log))
 	}

@@ -226,8 +226,8 @@ func TestUserReport4EndlessOutputStaysWithinTheLogCap(t *testing.T) {
 		return err == nil && now.ModTime().After(oldest.ModTime())
 	})
 	r.OK("stop", "yes")
-	files, _ := filepath.Glob(log + "*")
-	if size := len(r.Read(log + ".1")); len(files) != 6 || size > 64<<10 {
+	files, _ := filepath.Glob(log + ".[0-9]")
+	if size := len(r.Read(log + ".1")); len(files) != 5 || size > 64<<10 {
 		t.Errorf("%d bytes in one of %v", size, files)
 	}
 }

@@ -18,6 +18,9 @@ const (
 	EventFile  RunFile = ".event.json"
 	PromptFile RunFile = ".prompt"
 	StreamFile RunFile = ".stream.jsonl"
+	// LogTimesFile and StreamTimesFile say when the lines of those files were written. The writer of logs names them.
+	LogTimesFile    = LogFile + ".times"
+	StreamTimesFile = StreamFile + ".times"
 	// InputFile is a chained run's copy of the earlier run's output.
 	InputFile RunFile = ".input"
 )
@@ -26,7 +29,7 @@ var (
 	// EventFiles are those that a retry needs.
 	EventFiles = []RunFile{EventFile, InputFile}
 	// OutputFiles are those that the run itself gave rise to.
-	OutputFiles = []RunFile{LogFile, StreamFile, PromptFile}
+	OutputFiles = []RunFile{LogTimesFile, StreamTimesFile, LogFile, StreamFile, PromptFile}
 	// RunFiles lists every RunFile.
 	RunFiles = slices.Concat(EventFiles, OutputFiles)
 )

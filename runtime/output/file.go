@@ -54,6 +54,9 @@ type file struct {
 	f       *os.File
 	size    int64
 	checked time.Time
+	// stampedAt is the time of the last stamp, in Unix milliseconds.
+	stampedAt   int64
+	timesFailed bool
 	// unfinished is set when the file does not end a line, and writer is then who may continue it.
 	unfinished bool
 	writer     *Lines
@@ -68,21 +71,19 @@ func (f *file) create() {
 	_ = f.open()
 }
 
-// open also notices, within a second, a file that somebody deleted, moved or emptied.
+// open also notices a file that somebody emptied, and within a second one that was deleted or moved.
 func (f *file) open() error {
-	if f.f != nil {
-		if time.Since(f.checked) < time.Second {
-			return nil
+	if f.f != nil && time.Since(f.checked) >= time.Second {
+		f.checked = time.Now()
+		if !isAt(f.f, f.path) {
+			f.close()
 		}
-		ours, _ := f.f.Stat()
-		if there, err := os.Stat(f.path); err == nil && os.SameFile(ours, there) && there.Size() == f.size {
-			f.checked = time.Now()
-			return nil
-		}
-		f.close()
 	}
-	// Without O_APPEND the same descriptor serves for cutting; the offset is kept in size.
-	const flags = unix.O_RDWR | unix.O_CREAT | unix.O_CLOEXEC
+	if f.f != nil {
+		return f.measure()
+	}
+	// With O_APPEND, a write that races with the emptying of the file leaves no hole.
+	const flags = unix.O_RDWR | unix.O_APPEND | unix.O_CREAT | unix.O_CLOEXEC
 	fd, err := unix.Open(f.path, flags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(f.path), 0o700) == nil {
 		fd, err = unix.Open(f.path, flags, 0o600)
@@ -101,9 +102,52 @@ func (f *file) open() error {
 	if f.unfinished && f.kind == streamFile {
 		// A crash tore the last line, and the file must stay JSON.
 		f.size, f.unfinished = lineStart(f.f, f.size), false
-		return f.f.Truncate(f.size)
+		err = f.f.Truncate(f.size)
 	}
+	f.stampedAt = 0
+	f.reportTimes(trimTimes(f.path, f.size))
+	return err
+}
+
+// measure takes in what others have done to the open file.
+func (f *file) measure() error {
+	size, err := f.f.Seek(0, io.SeekEnd)
+	if err != nil || size == f.size {
+		return err
+	}
+	if size < f.size {
+		f.reportTimes(trimTimes(f.path, 0))
+		if size > 0 && f.stampedAt != 0 {
+			// The file was emptied just before the last write.
+			f.reportTimes(addStamp(f.path, stamp{0, f.stampedAt}))
+		}
+	}
+	f.size = size
+	f.unfinished = !endsLine(f.f, size)
+	f.stampedAt = 0
 	return nil
+}
+
+// stamp records the time of the next write. It comes first, so that a reader never finds a line without its time.
+func (f *file) stamp() {
+	if now := f.logs.now().UnixMilli(); now != f.stampedAt {
+		f.stampedAt = now
+		f.reportTimes(addStamp(f.path, stamp{f.size, now}))
+	}
+}
+
+// reportTimes logs the first failure to keep the file's times. Its lines are written all the same.
+func (f *file) reportTimes(err error) {
+	if err != nil && !f.timesFailed {
+		f.timesFailed = true
+		f.logs.log.Error(err, "cannot record when a log's lines were written", "path", f.path+timesSuffix)
+	}
+}
+
+func isAt(f *os.File, path string) bool {
+	ours, _ := f.Stat()
+	there, err := os.Stat(path)
+	return err == nil && os.SameFile(ours, there)
 }
 
 func (f *file) close() {
@@ -155,6 +199,10 @@ func (f *file) write(w *Lines, p []byte) {
 	if err != nil {
 		f.logs.failed(f.path, err, f.lost == 0)
 		f.lost += int64(len(p))
+		if f.f != nil {
+			f.stampedAt = 0
+			f.reportTimes(trimTimes(f.path, f.size))
+		}
 		return
 	}
 	f.lost = 0
@@ -170,7 +218,8 @@ func (f *file) lostMarker() []byte {
 
 // append writes all of p or none of it.
 func (f *file) append(p []byte) error {
-	if _, err := f.f.WriteAt(p, f.size); err != nil {
+	f.stamp()
+	if _, err := f.f.Write(p); err != nil {
 		return errors.Join(err, f.f.Truncate(f.size))
 	}
 	f.size += int64(len(p))
@@ -204,11 +253,11 @@ func (f *file) makeRoom(p []byte) (int, error) {
 func (f *file) rotate(int64) error {
 	paths := generations(f.path)
 	// Renaming over a file would make ext4 flush the one that is renamed.
-	if err := os.Remove(paths[olderFiles]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := removeLog(paths[olderFiles]); err != nil {
 		return err
 	}
 	for i := olderFiles; i > 0; i-- {
-		if err := os.Rename(paths[i-1], paths[i]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := renameLog(paths[i-1], paths[i]); err != nil {
 			return err
 		}
 	}
@@ -240,12 +289,18 @@ func (f *file) cut(limit int64) error {
 	if int64(len(mark)) >= from-head {
 		return nil
 	}
-	keptEnd := io.NewSectionReader(f.f, from, f.size-from)
-	n64, err := io.Copy(io.NewOffsetWriter(f.f, head), io.MultiReader(bytes.NewReader(mark), keptEnd))
+	// The file's own descriptor can only append.
+	inPlace, err := os.OpenFile(f.path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
+	keptEnd := io.NewSectionReader(f.f, from, f.size-from)
+	n64, err := io.Copy(io.NewOffsetWriter(inPlace, head), io.MultiReader(bytes.NewReader(mark), keptEnd))
+	if err := errors.Join(err, inPlace.Close()); err != nil {
+		return err
+	}
 	f.size = head + n64
+	f.reportTimes(cutTimes(f.path, head, from, head+int64(len(mark))))
 	return f.f.Truncate(f.size)
 }
 

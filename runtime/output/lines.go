@@ -55,7 +55,7 @@ type Lines struct {
 
 // OpenLines opens a process's logs.
 func (l *Logs) OpenLines(c Config, state LinesState) *Lines {
-	w := &Lines{masking: masking{logs: l, secrets: c.Secrets}, state: state}
+	w := &Lines{masking: l.startMasking(c.Secrets), state: state}
 	if c.Log != "" {
 		w.files = append(w.files, l.acquire(c.Log, durableLog))
 	}
@@ -329,6 +329,7 @@ func (w *Lines) Park() LinesState {
 		w.logs.release(f)
 	}
 	w.files = nil
+	w.stopMasking()
 	return w.state
 }
 

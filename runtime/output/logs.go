@@ -4,12 +4,9 @@ package output
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 )
@@ -17,8 +14,6 @@ import (
 const (
 	defaultLogMax    = 8 << 20
 	defaultRunLogMax = 1 << 30
-	// Most processes share one set of secrets; this bounds the rest.
-	maxMaskers = 64
 
 	notePrefix = "[harness] "
 )
@@ -38,13 +33,11 @@ type Logs struct {
 	log               logr.Logger
 	logMax, runLogMax atomic.Int64
 	failure           atomic.Pointer[writeFailure]
-	// generation rises with each change of the source secrets.
-	generation atomic.Int64
+	secrets           knownSecrets
+	now               func() time.Time
 
-	mu      sync.Mutex
-	files   map[string]*file
-	secrets []string
-	maskers map[string]*Masker
+	mu    sync.Mutex
+	files map[string]*file
 }
 
 type writeFailure struct {
@@ -54,7 +47,8 @@ type writeFailure struct {
 
 // NewLogs returns a Logs with the default limits.
 func NewLogs(log logr.Logger) *Logs {
-	l := &Logs{log: log, files: map[string]*file{}, maskers: map[string]*Masker{}}
+	l := &Logs{log: log, now: time.Now, files: map[string]*file{}, secrets: knownSecrets{inUse: map[string]int{}}}
+	l.SetSecrets(nil)
 	l.SetLimits(defaultLogMax, defaultRunLogMax)
 	return l
 }
@@ -63,17 +57,6 @@ func NewLogs(log logr.Logger) *Logs {
 func (l *Logs) SetLimits(logMax, runLogMax int64) {
 	l.logMax.Store(logMax)
 	l.runLogMax.Store(runLogMax)
-}
-
-// SetSecrets sets the secrets to mask in every log, those of running processes included.
-func (l *Logs) SetSecrets(secrets []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.Equal(l.secrets, secrets) {
-		l.secrets = slices.Clone(secrets)
-		clear(l.maskers)
-		l.generation.Add(1)
-	}
 }
 
 // Err returns the last write error. A later write to the same file clears it, or a write to any file
@@ -105,13 +88,11 @@ func (l *Logs) Note(c Config, text string) {
 	w.Close()
 }
 
-// Remove deletes a durable log and its older files.
+// Remove deletes a durable log, its older files and their times.
 func (l *Logs) Remove(logPath string) error {
 	var errs []error
 	for _, path := range generations(logPath) {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
+		errs = append(errs, removeLog(path))
 	}
 	return errors.Join(errs...)
 }
@@ -144,31 +125,4 @@ func (l *Logs) release(f *file) {
 	if failure := l.failure.Load(); failure != nil && failure.path == f.path {
 		l.failure.CompareAndSwap(failure, &writeFailure{err: failure.err})
 	}
-}
-
-// masking gives one writer its Masker, built when it first has something to mask.
-type masking struct {
-	logs       *Logs
-	secrets    []string
-	current    *Masker
-	generation int64
-}
-
-// Masker returns the masker that is in force for this writer.
-func (m *masking) Masker() *Masker {
-	l := m.logs
-	if m.current != nil && m.generation == l.generation.Load() {
-		return m.current
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	key := strings.Join(m.secrets, "\x00")
-	if l.maskers[key] == nil {
-		if len(l.maskers) >= maxMaskers {
-			clear(l.maskers)
-		}
-		l.maskers[key] = NewMasker(slices.Concat(m.secrets, l.secrets))
-	}
-	m.current, m.generation = l.maskers[key], l.generation.Load()
-	return m.current
 }

@@ -1,12 +1,11 @@
 package output
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Redacted stands where a credential was.
@@ -16,65 +15,88 @@ const (
 	// A needle is found by its first keyLen bytes.
 	keyLen     = 3
 	filterBits = 13
+	// rowPart is how much of a secret Row recognises.
+	rowPart = 12
 )
 
-// Masker hides known secrets and well-known credential shapes. It is safe for concurrent use.
+// Masker hides known secrets, in their usual encodings too, and well-known credential shapes.
+// It is safe for concurrent use.
 //
-// Text is searched in one pass, whatever the number of secrets: a table says
-// which three-byte sequences may start a needle, and only those are looked at.
+// Text is searched in two passes, whatever the number of secrets. One is for the needles, which are
+// the shapes and what is too short for the index: a table says which three-byte sequences may start one.
+// The other is the index's.
 type Masker struct {
 	filter  [1 << filterBits]uint8
 	needles map[uint32][]needle
+	index   *formIndex
+	// secrets is sorted.
 	secrets []string
+	// rowParts holds each run of rowPart bytes of each secret.
+	rowParts func() map[string]bool
 	// everyLiteral is set when some secret has no part that JSON always writes as it is.
 	everyLiteral bool
 }
 
 // NewMasker returns a Masker for secrets and the credential shapes.
 func NewMasker(secrets []string) *Masker {
-	m := &Masker{needles: map[uint32][]needle{}}
+	m := &Masker{needles: map[uint32][]needle{}, secrets: withTheirLines(secrets)}
+	m.rowParts = sync.OnceValue(func() map[string]bool { return partsOf(m.secrets) })
 	for _, n := range shapes() {
 		m.add(n)
 	}
-	for _, secret := range secrets {
-		// Logs are masked by the line, and lose tabs and blanks at its ends to the terminal.
-		multiline := strings.Contains(strings.TrimSpace(secret), "\n")
-		for line := range strings.Lines(secret) {
-			line = strings.TrimSpace(line)
-			if !multiline || len(line) >= minSecret {
-				m.addSecret(line)
+	var indexed []form
+	for _, secret := range m.secrets {
+		for _, f := range m.formsOf(secret) {
+			switch {
+			case len(f.text) >= windowLen:
+				indexed = append(indexed, f)
+			case f.hint:
+				m.add(needle{text: f.text, shape: hint})
+			default:
+				m.add(needle{text: f.text, shape: exact})
 			}
 		}
-		if multiline {
-			m.addSecret(secret)
-		}
 	}
+	m.index = newFormIndex(indexed)
 	return m
 }
 
-func (m *Masker) addSecret(secret string) {
-	if len(secret) < keyLen || slices.Contains(m.secrets, secret) {
-		return
+// withTheirLines adds the lines of each secret that has several, since logs are masked by the line.
+// Those lose tabs and blanks at their ends to the terminal.
+func withTheirLines(secrets []string) []string {
+	var all []string
+	for _, secret := range secrets {
+		secret = strings.TrimSpace(secret)
+		if len(secret) >= keyLen {
+			all = append(all, secret)
+		}
+		for line := range strings.Lines(secret) {
+			if line = strings.TrimSpace(line); len(line) >= minSecret {
+				all = append(all, line)
+			}
+		}
 	}
-	m.secrets = append(m.secrets, secret)
-	m.add(needle{text: secret, shape: exact})
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (m *Masker) formsOf(secret string) []form {
+	var forms []form
+	for _, text := range escapedForms(secret) {
+		forms = append(forms, form{text: text})
+	}
+	if len(secret) >= minSecret {
+		forms = slices.Concat(forms, base64Forms(secret), hexForms(secret))
+	}
+	// JSON has more ways to write a secret than escapedForms knows, so a stream's string that has a plain part of it is decoded.
 	runs := strings.FieldsFunc(secret, func(r rune) bool { return r < ' ' || r >= del || strings.ContainsRune(`"\/`, r) })
-	if len(runs) == 1 && runs[0] == secret {
-		return
-	}
-	// The secret looks different inside a JSON string, be it on a terminal or nested in another string.
-	var quoted bytes.Buffer
-	enc := json.NewEncoder(&quoted)
-	enc.SetEscapeHTML(false)
-	if enc.Encode(secret) == nil {
-		m.add(needle{text: string(quoted.Bytes()[1 : quoted.Len()-2]), shape: exact})
-	}
 	longest := slices.MaxFunc(append(runs, ""), func(a, b string) int { return cmp.Compare(len(a), len(b)) })
 	if len(longest) < keyLen {
 		m.everyLiteral = true
-		return
+	} else if longest != secret {
+		forms = append(forms, form{text: longest, hint: true})
 	}
-	m.add(needle{text: longest, shape: hint})
+	return forms
 }
 
 func (m *Masker) add(n needle) {
@@ -85,21 +107,24 @@ func (m *Masker) add(n needle) {
 	}
 }
 
-// fold keeps three bytes of w and makes letters lower case.
-func fold(w uint32) uint32 { return w&0xffffff | 0x202020 }
+// lowerCase makes the letters among eight bytes lower case.
+const lowerCase = 0x2020202020202020
 
-func keyAt(b []byte) uint32 { return fold(uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16) }
+func keyAt(b []byte) uint32 {
+	return uint32(b[0]) | uint32(b[1])<<8 | uint32(b[2])<<16 | lowerCase&0xffffff
+}
 
-func slot(key uint32) uint32 { return key * 0x9e3779b1 >> (32 - filterBits) }
+// slot ignores all but the first keyLen bytes of w.
+func slot(w uint32) uint32 { return w * (0x3779b1 << 8) >> (32 - filterBits) }
 
-// next returns the first position from i at which a needle stands, or -1.
-func (m *Masker) next(b []byte, i int) int {
+// nextNeedle returns the first position from i at which a needle stands, or len(b).
+func (m *Masker) nextNeedle(b []byte, i int) int {
 	f := &m.filter
 	for i+keyLen <= len(b) {
 		for ; i+8 <= len(b); i += 6 {
-			w := binary.LittleEndian.Uint64(b[i:])
-			if f[slot(fold(uint32(w)))]|f[slot(fold(uint32(w>>8)))]|f[slot(fold(uint32(w>>16)))]|
-				f[slot(fold(uint32(w>>24)))]|f[slot(fold(uint32(w>>32)))]|f[slot(fold(uint32(w>>40)))] != 0 {
+			w := binary.LittleEndian.Uint64(b[i:i+8]) | lowerCase
+			if f[slot(uint32(w))]|f[slot(uint32(w>>8))]|f[slot(uint32(w>>16))]|
+				f[slot(uint32(w>>24))]|f[slot(uint32(w>>32))]|f[slot(uint32(w>>40))] != 0 {
 				break
 			}
 		}
@@ -113,6 +138,29 @@ func (m *Masker) next(b []byte, i int) int {
 				}
 			}
 		}
+	}
+	return len(b)
+}
+
+// hits walks over the needles and forms in a text. It remembers the next of each, so that no part is searched twice.
+type hits struct {
+	masker       *Masker
+	text         []byte
+	needle, form int
+}
+
+func (m *Masker) hitsIn(text []byte) hits { return hits{m, text, -1, -1} }
+
+// next returns the first position from i at which a needle or a form stands, or -1. i must not decrease.
+func (h *hits) next(i int) int {
+	if h.needle < i {
+		h.needle = h.masker.nextNeedle(h.text, i)
+	}
+	if h.form < i {
+		h.form = h.masker.index.next(h.text, i)
+	}
+	if at := min(h.needle, h.form); at < len(h.text) {
+		return at
 	}
 	return -1
 }
@@ -144,13 +192,23 @@ func (m *Masker) find(b []byte, inKey bool) found {
 	if inKey {
 		read[keyBlock] = f.keyLines(b, 0)
 	}
-	for i := m.next(b, 0); i >= 0; i = m.next(b, i+1) {
+	for i := m.nextNeedle(b, 0); i < len(b); i = m.nextNeedle(b, i+1) {
 		for _, n := range m.needles[keyAt(b[i:])] {
 			if i >= read[n.shape] && n.starts(b[i:]) {
 				read[n.shape] = f.match(n, b, i)
 			}
 		}
 	}
+	m.index.each(b, 0, func(known *form, s span) bool {
+		if known.hint {
+			return true
+		}
+		f.add(s)
+		if known.minWrapped > 0 && s.to == len(b) {
+			f.open = min(f.open, s.from)
+		}
+		return true
+	})
 	slices.SortFunc(f.spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	merged := f.spans[:0]
 	for _, s := range f.spans {
@@ -180,12 +238,29 @@ func (m *Masker) safeLen(line []byte, f found) int {
 			}
 		}
 	}
+	tail := string(line[max(0, len(line)-m.index.longest):])
+	for i := len(line) - len(tail); i < end; i++ {
+		// Encodings start in so many ways that a few letters say nothing.
+		rest := tail[len(tail)-(len(line)-i):]
+		if len(rest) > keyLen && m.index.hasPrefix(rest) || wordStart(line, i) && m.startsSecret(rest) {
+			end = i
+		}
+	}
 	for _, s := range f.spans {
 		if s.from < end && end < s.to {
 			return s.from
 		}
 	}
 	return end
+}
+
+// startsSecret reports whether text is the unfinished start of a secret.
+func (m *Masker) startsSecret(text string) bool {
+	i, whole := slices.BinarySearch(m.secrets, text)
+	if whole {
+		i++
+	}
+	return i < len(m.secrets) && strings.HasPrefix(m.secrets[i], text)
 }
 
 // cutSecret measures the end of a known secret at the start of b, whose beginning was lost.
@@ -226,23 +301,28 @@ func (m *Masker) String(s string) string {
 // Row masks a row of a screen, where a program may have wrapped or clipped a
 // secret itself: any longer part of a known one is hidden too.
 func (m *Masker) Row(row string) string {
-	const part = 12
-	row = m.String(row)
-	for _, secret := range m.secrets {
-		var spans []span
-		for i := 0; i+part <= len(row); i++ {
-			if !strings.Contains(secret, row[i:i+part]) {
-				continue
-			}
-			if last := len(spans) - 1; last >= 0 && i < spans[last].to {
-				spans[last].to = i + part
-			} else {
-				spans = append(spans, span{i, i + part})
-			}
+	b := []byte(m.String(row))
+	parts := m.rowParts()
+	var spans []span
+	for i := 0; i+rowPart <= len(b); i++ {
+		if !parts[string(b[i:i+rowPart])] {
+			continue
 		}
-		if len(spans) > 0 {
-			row = strings.ToValidUTF8(string(redact(nil, []byte(row), 0, spans)), "")
+		if last := len(spans) - 1; last >= 0 && i < spans[last].to {
+			spans[last].to = i + rowPart
+		} else {
+			spans = append(spans, span{i, i + rowPart})
 		}
 	}
-	return row
+	return strings.ToValidUTF8(string(redact(nil, b, 0, spans)), "")
+}
+
+func partsOf(secrets []string) map[string]bool {
+	parts := map[string]bool{}
+	for _, secret := range secrets {
+		for i := 0; i+rowPart <= len(secret); i++ {
+			parts[secret[i:i+rowPart]] = true
+		}
+	}
+	return parts
 }

@@ -2,6 +2,8 @@ package output
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -222,4 +224,45 @@ func BenchmarkMaskStream(b *testing.B) {
 			}
 		})
 	}
+}
+
+func BenchmarkMaskFleet(b *testing.B) {
+	secrets := fleetSecrets(600)
+	b.Run("build", func(b *testing.B) {
+		for b.Loop() {
+			NewMasker(secrets)
+		}
+	})
+	m := NewMasker(secrets)
+	b.Run("stream", func(b *testing.B) {
+		var block []byte
+		for i := range 500 {
+			block = fmt.Appendf(block, `{"type":"assistant","id":"%x","text":"The author of task %d asks for \"this\".\n"}`+"\n", sha256.Sum256([]byte{byte(i)}), i)
+		}
+		b.SetBytes(int64(len(block)))
+		for b.Loop() {
+			m.maskLines(block, new(bool))
+		}
+	})
+	line := []byte("Do you want to go on with the migration of all 12 tables? [y/N] ")
+	b.Run("prompt", func(b *testing.B) {
+		for b.Loop() {
+			m.safeLen(line, m.find(line, false))
+		}
+	})
+	b.Run("row", func(b *testing.B) {
+		for b.Loop() {
+			m.Row(string(line))
+		}
+	})
+}
+
+// fleetSecrets returns tokens that share a prefix, keys in base64 and short passwords.
+func fleetSecrets(n int) (secrets []string) {
+	for i := range n {
+		sum := sha256.Sum256(fmt.Append(nil, "secret", i))
+		key := base64.StdEncoding.EncodeToString(sum[:])
+		secrets = append(secrets, []string{fmt.Sprintf("token_%x", sum[:18]), key, key[:10]}[i%3])
+	}
+	return secrets
 }

@@ -15,10 +15,11 @@ import (
 func (m *Masker) maskLines(b []byte, inKey *bool) []byte {
 	var out []byte
 	copied := 0
+	hits := m.hitsIn(b)
 	for at := 0; at < len(b); {
 		hit := at
 		if !*inKey && !m.everyLiteral {
-			hit = m.next(b, at)
+			hit = hits.next(at)
 			if hit < 0 {
 				break
 			}
@@ -61,6 +62,7 @@ func (m *Masker) findInLiterals(line []byte, hit int) []span {
 	var spans []span
 	var decoded []byte
 	isHeader := false
+	hits := m.hitsIn(line)
 	for at := 0; hit >= 0 || isHeader; {
 		lit, ok := nextLiteral(line, at)
 		if !ok {
@@ -92,7 +94,7 @@ func (m *Masker) findInLiterals(line []byte, hit int) []span {
 		}
 		isHeader = namesHeader(text)
 		if hit < at && !m.everyLiteral && hit >= 0 {
-			hit = m.next(line, at)
+			hit = hits.next(at)
 		}
 	}
 	return spans

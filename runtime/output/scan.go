@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -242,7 +243,8 @@ func controlString(kind Kind, p []byte, seen int) (Kind, int) {
 	return Nothing, -1
 }
 
-// Strip appends p to dst without its escape sequences and control characters, tabs and newlines excepted.
+// Strip appends p to dst without its escape sequences, the characters that reorder text, and its
+// control characters other than tabs and newlines.
 func Strip(dst, p []byte) []byte { return new(Scanner).Strip(dst, p) }
 
 // Strip is the function Strip, for text that comes in pieces.
@@ -251,7 +253,21 @@ func (s *Scanner) Strip(dst, p []byte) []byte {
 		var t Token
 		t, p = s.Next(p)
 		if t.Kind == Text || t.Is('\n') || t.Is('\t') {
-			dst = append(dst, t.Bytes...)
+			dst = AppendUnreordered(dst, t.Bytes)
+		}
+	}
+	return dst
+}
+
+// AppendUnreordered appends text to dst without U+202E and the other characters that reorder the text around them.
+func AppendUnreordered(dst, text []byte) []byte {
+	// In UTF-8 each of them starts with one of these bytes.
+	if bytes.IndexByte(text, 0xe2) < 0 && bytes.IndexByte(text, 0xd8) < 0 {
+		return append(dst, text...)
+	}
+	for _, r := range string(text) {
+		if r < utf8.RuneSelf || !unicode.Is(unicode.Bidi_Control, r) {
+			dst = utf8.AppendRune(dst, r)
 		}
 	}
 	return dst
@@ -259,13 +275,9 @@ func (s *Scanner) Strip(dst, p []byte) []byte {
 
 // Printable makes s one line that is safe to show on a terminal.
 func Printable(s string) string {
-
 	return string(bytes.Map(func(r rune) rune {
-		switch {
-		case r == '\n', r == '\t', r == '\u2028', r == '\u2029':
+		if r == '\n' || r == '\t' || r == '\u2028' || r == '\u2029' {
 			return ' '
-		case r >= '\u202a' && r <= '\u202e', r >= '\u2066' && r <= '\u2069':
-			return -1 // these reorder the text around them
 		}
 		return r
 	}, Strip(nil, []byte(s))))

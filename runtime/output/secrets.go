@@ -88,11 +88,15 @@ func SecretsOf(env []string) []string {
 	var secrets []string
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
-		if len(value) >= minSecret && IsSecretName(name) && !locates(name, value) {
+		if isSecretVariable(name, value) {
 			secrets = append(secrets, value)
 		}
 	}
 	return secrets
+}
+
+func isSecretVariable(name, value string) bool {
+	return len(value) >= minSecret && IsSecretName(name) && !locates(name, value)
 }
 
 // locates reports whether a variable says where a secret is kept, as SSH_AUTH_SOCK and TOKEN_FILE do.

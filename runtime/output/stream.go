@@ -33,7 +33,7 @@ type Stream struct {
 
 // OpenStream opens the destination of a run's stdout. After a crash, give it a state with only Cut set.
 func (l *Logs) OpenStream(c Config, state StreamState) *Stream {
-	s := &Stream{masking: masking{logs: l, secrets: c.Secrets}, state: state}
+	s := &Stream{masking: l.startMasking(c.Secrets), state: state}
 	if c.Stream != "" {
 		s.file = l.acquire(c.Stream, streamFile)
 	} else if c.Log != "" {
@@ -119,6 +119,7 @@ func (s *Stream) Park() StreamState {
 		s.logs.release(s.file)
 		s.file = nil
 	}
+	s.stopMasking()
 	return s.state
 }
 

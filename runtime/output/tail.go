@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 )
 
 const readSize = 32 << 10
@@ -14,9 +15,12 @@ const readSize = 32 << 10
 // Reader reads a log from some lines before its end. After io.EOF a further Read
 // returns what has been written since, also across rotation and the cutting of a run log.
 type Reader struct {
+	// Untimed says that lines were left out for having no time, which may be as recent as was asked for.
+	Untimed bool
+
 	path string
 	// parts are the files still to read, oldest first; the last one is kept at its end.
-	parts  []*os.File
+	parts  []*part
 	offset int64
 	// last is what was read just before offset: when the file no longer has it there, it was cut or emptied.
 	last []byte
@@ -24,18 +28,22 @@ type Reader struct {
 
 // Tail opens a log at its last lines, all of them if lines is negative. The cost is that
 // of those lines, not of the file. A log that does not exist yet reads as empty.
-func Tail(path string, lines int) (*Reader, error) {
+func Tail(path string, lines int) (*Reader, error) { return TailWhile(path, time.Time{}, Last(lines)) }
+
+// Last returns the keep function of TailWhile for a number of lines, or for all if that is negative.
+func Last(lines int) func(size int64) bool {
 	if lines < 0 {
-		return TailWhile(path, nil)
+		return nil
 	}
-	return TailWhile(path, func(int64) bool {
+	return func(int64) bool {
 		lines--
 		return lines >= 0
-	})
+	}
 }
 
-// TailWhile is Tail for the lines that keep accepts. It is asked with the size of each, from the last backwards.
-func TailWhile(path string, keep func(size int64) bool) (*Reader, error) {
+// TailWhile is Tail for the lines that keep accepts. It is asked with the size of each, from the last backwards,
+// and nil accepts all. Unless since is zero, no line is read that ended before then.
+func TailWhile(path string, since time.Time, keep func(size int64) bool) (*Reader, error) {
 	r := &Reader{path: path}
 	files, err := openGenerations(path)
 	if err != nil {
@@ -43,12 +51,14 @@ func TailWhile(path string, keep func(size int64) bool) (*Reader, error) {
 	}
 	for i, f := range files {
 		r.parts = slices.Insert(r.parts, 0, f)
-		if keep == nil {
-			continue
-		}
 		size, _ := f.Seek(0, io.SeekEnd) // what cannot seek is read from its start
-		r.offset = lastLines(f, size, keep)
+		first := f.startSince(since, size)
+		r.offset = first
+		if keep != nil {
+			r.offset += lastLines(io.NewSectionReader(f, first, size-first), size-first, keep)
+		}
 		if r.offset > 0 {
+			r.Untimed = !since.IsZero() && r.offset == first && f.mayHideSince(since)
 			closeAll(files[i+1:])
 			break
 		}
@@ -57,8 +67,8 @@ func TailWhile(path string, keep func(size int64) bool) (*Reader, error) {
 }
 
 // openGenerations opens a log's files, newest first. One that rotation moves meanwhile is opened once.
-func openGenerations(path string) ([]*os.File, error) {
-	var files []*os.File
+func openGenerations(path string) ([]*part, error) {
+	var files []*part
 	for _, name := range generations(path) {
 		f, err := os.Open(name)
 		switch {
@@ -67,25 +77,27 @@ func openGenerations(path string) ([]*os.File, error) {
 			closeAll(files)
 			return nil, err
 		case indexOf(files, f) >= 0:
-			closeAll([]*os.File{f})
+			_ = f.Close() // it was only opened
 		default:
-			files = append(files, f)
+			opened := &part{File: f}
+			opened.findTimes(path)
+			files = append(files, opened)
 		}
 	}
 	return files, nil
 }
 
-func indexOf(files []*os.File, f *os.File) int {
+func indexOf(files []*part, f *os.File) int {
 	want, _ := f.Stat()
-	return slices.IndexFunc(files, func(other *os.File) bool {
+	return slices.IndexFunc(files, func(other *part) bool {
 		info, _ := other.Stat()
 		return os.SameFile(want, info)
 	})
 }
 
-func closeAll(files []*os.File) {
+func closeAll(files []*part) {
 	for _, f := range files {
-		_ = f.Close() // they were only read
+		f.close()
 	}
 }
 
@@ -160,7 +172,7 @@ func (r *Reader) addNewer() error {
 	}
 	files, err := openGenerations(r.path)
 	if len(r.parts) > 0 {
-		if i := indexOf(files, r.parts[0]); i >= 0 {
+		if i := indexOf(files, r.parts[0].File); i >= 0 {
 			closeAll(files[i:])
 			files = files[:i]
 		}

@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"harness/cmd/harness/internal/text"
-	"harness/runtime/agent"
 	"harness/runtime/output"
 	"harness/status"
 )
@@ -25,20 +22,23 @@ const (
 	slowestPoll  = 100 * time.Millisecond
 )
 
+// logOptions are the flags of `harness logs`.
+type logOptions struct {
+	// lines is how many to start with, or -1 for all.
+	lines int
+	// since is zero for any time.
+	since                   time.Time
+	raw, follow, timestamps bool
+}
+
 // logView prints the files of one harness.
 type logView struct {
 	*app
+	logOptions
 	name string
-	// lines is how many to start with, or -1 for all.
-	lines       int
-	raw, follow bool
-	out         *text.Printer
-}
-
-// logForm turns a file's bytes into what is shown of them.
-type logForm interface {
-	io.Writer
-	Flush() error
+	out  *text.Printer
+	// at is the time of the lines that are being written to out, and zero between files.
+	at time.Time
 }
 
 func (v *logView) has(id int64, file status.RunFile) bool {
@@ -75,7 +75,7 @@ func (v *logView) followRun(ctx context.Context, id int64) (status.Record, error
 func (v *logView) printRun(ctx context.Context, id int64, withLog bool, ended <-chan struct{}) error {
 	log := v.places.State.Run(v.name, id, status.LogFile)
 	if !v.has(id, status.StreamFile) {
-		return v.printFile(ctx, log, v.plain(), ended)
+		return v.printFile(ctx, log, newPlainForm(v.out), ended)
 	}
 	stream := v.places.State.Run(v.name, id, status.StreamFile)
 	if v.raw {
@@ -84,27 +84,27 @@ func (v *logView) printRun(ctx context.Context, id int64, withLog bool, ended <-
 		}
 		return v.printRaw(ctx, log, nil)
 	}
-	if err := v.printFile(ctx, stream, v.readable(), ended); err != nil || !withLog {
+	if err := v.printFile(ctx, stream, readableForm(v.out), ended); err != nil || !withLog {
 		return err
 	}
 	if info, err := os.Stat(log); err == nil && info.Size() > 0 {
 		v.header("stderr")
 	}
-	return v.printFile(ctx, log, v.plain(), nil)
+	return v.printFile(ctx, log, newPlainForm(v.out), nil)
 }
 
 func (v *logView) printFile(ctx context.Context, path string, form logForm, ended <-chan struct{}) error {
-	r, err := output.Tail(path, v.lines)
+	r, err := v.tail(path, output.Last(v.lines))
 	if err != nil {
 		return err
 	}
-	return copyLog(ctx, form, r, ended)
+	return v.copyLog(ctx, form, r, ended)
 }
 
 func (v *logView) printRaw(ctx context.Context, path string, ended <-chan struct{}) error {
 	// Room is left for the headers and for each line's note.
 	lines, room := v.lines, int64(rawTailMax-rawLineMax)
-	r, err := output.TailWhile(path, func(size int64) bool {
+	r, err := v.tail(path, func(size int64) bool {
 		if lines == 0 {
 			return false
 		}
@@ -118,106 +118,30 @@ func (v *logView) printRaw(ctx context.Context, path string, ended <-chan struct
 	if room < 0 {
 		v.out.Printf("[harness] earlier lines are left out: only the last 8 MiB are shown\n")
 	}
-	var shown []byte
-	return copyLog(ctx, &output.LineCutter{Max: rawLineMax, Line: func(line []byte, cut int64) error {
-		shown = output.Strip(shown[:0], line)
-		if cut > 0 {
-			shown = fmt.Appendf(shown, " [harness: line cut at 64 KiB; %d more bytes]", cut)
-		}
-		_, err := v.out.Write(append(shown, '\n'))
-		return err
-	}}, r, ended)
+	return v.copyLog(ctx, rawForm(v.out), r, ended)
 }
 
-func (v *logView) readable() logForm {
-	return &output.LineCutter{Max: output.LineCap, Line: v.describe}
-}
-
-func (v *logView) describe(line []byte, _ int64) error {
-	for _, described := range agent.Describe(line) {
-		if _, err := v.out.Write(append(output.Strip(nil, []byte(described)), '\n')); err != nil {
-			return err
-		}
+func (v *logView) tail(path string, keep func(size int64) bool) (*output.Reader, error) {
+	r, err := output.TailWhile(path, v.since, keep)
+	if err == nil && r.Untimed {
+		v.errs.Printf("%s has lines that were stored without a time, which --since leaves out\n", v.places.Short(path))
 	}
-	return nil
+	return r, err
 }
-
-// plainForm strips escapes again, since any program may have written to a log file.
-type plainForm struct {
-	out     io.Writer
-	scanner output.Scanner
-	buf     []byte
-	midLine bool
-}
-
-func (v *logView) plain() logForm { return &plainForm{out: v.out} }
-
-func (f *plainForm) Write(p []byte) (int, error) {
-	f.buf = f.scanner.Strip(f.buf[:0], p)
-	if len(f.buf) == 0 {
-		return len(p), nil
-	}
-	f.midLine = f.buf[len(f.buf)-1] != '\n'
-	_, err := f.out.Write(f.buf)
-	return len(p), err
-}
-
-func (f *plainForm) Flush() error {
-	if !f.midLine {
-		return nil
-	}
-	_, err := f.Write([]byte("\n"))
-	return err
-}
-
-// mixedForm is for a durable log, which holds the stream of a structured one-shot that is no job.
-type mixedForm struct {
-	plain, events logForm
-	structured    func() bool
-	// current is the form of the line that has begun, or nil.
-	current logForm
-}
-
-func (v *logView) mixed(structured func() bool) logForm {
-	return &mixedForm{plain: v.plain(), events: v.readable(), structured: structured}
-}
-
-func (f *mixedForm) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		if f.current == nil {
-			f.current = f.plain
-			if rest[0] == '{' && f.structured() {
-				f.current = f.events
-			}
-		}
-		next := "\n"
-		if f.current == f.plain {
-			next = "\n{"
-		}
-		n := bytes.Index(rest, []byte(next)) + 1
-		if n == 0 {
-			n = len(rest)
-		}
-		if _, err := f.current.Write(rest[:n]); err != nil {
-			return 0, err
-		}
-		if rest[n-1] == '\n' {
-			f.current = nil
-		}
-		rest = rest[n:]
-	}
-	return len(p), nil
-}
-
-func (f *mixedForm) Flush() error { return errors.Join(f.events.Flush(), f.plain.Flush()) }
 
 // copyLog shows what r has now or, with ended, all that it gets until that closes. It closes r.
-func copyLog(ctx context.Context, form logForm, r *output.Reader, ended <-chan struct{}) error {
+func (v *logView) copyLog(ctx context.Context, form logForm, r *output.Reader, ended <-chan struct{}) error {
 	defer r.Close()
+	defer func() { v.at = time.Time{} }()
 	buf := make([]byte, 128<<10)
+	copyAll := func() (int64, error) { return io.CopyBuffer(form, r, buf) }
+	if v.timestamps || !v.since.IsZero() {
+		timed := r.Timed(v.since)
+		copyAll = func() (int64, error) { return v.copyTimed(form, timed) }
+	}
 	for wait := quickestPoll; ; wait = min(2*wait, slowestPoll) {
 		last := ended == nil || isClosed(ended)
-		n, err := io.CopyBuffer(form, r, buf)
+		n, err := copyAll()
 		if err != nil {
 			return err
 		}
@@ -230,6 +154,24 @@ func copyLog(ctx context.Context, form logForm, r *output.Reader, ended <-chan s
 		if err := pause(ctx, wait, ended); err != nil {
 			return err
 		}
+	}
+}
+
+// copyTimed is io.Copy that keeps v.at up to date.
+func (v *logView) copyTimed(form logForm, r *output.TimedReader) (copied int64, err error) {
+	for {
+		piece, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return copied, nil
+		}
+		if err == nil {
+			v.at = piece.At
+			_, err = form.Write(piece.Text)
+		}
+		if err != nil {
+			return copied, err
+		}
+		copied += int64(len(piece.Text))
 	}
 }
 

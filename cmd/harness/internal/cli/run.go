@@ -104,7 +104,7 @@ func scratchpad(words []string, workdir, prompt string, prompted bool) schema.Ta
 func (a *app) join(ctx context.Context, h status.Harness) error {
 	err := a.attach(ctx, h.Name, api.AttachOptions{})
 	if api.HasCode(err, api.CodeConflict) {
-		return (&logView{app: a, name: h.Name, lines: -1}).print(ctx, 0)
+		return (&logView{app: a, name: h.Name, logOptions: logOptions{lines: -1}}).print(ctx, 0)
 	}
 	return err
 }

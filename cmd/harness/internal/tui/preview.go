@@ -193,7 +193,7 @@ func (s subject) read(ctx context.Context, paths []string) preview {
 func agentLines(path string, n int) (lines []string, err error) {
 	// Most lines of a stream print nothing, and some are huge.
 	events, budget := 4*n, int64(8<<20)
-	r, err := output.TailWhile(path, func(size int64) bool {
+	r, err := output.TailWhile(path, time.Time{}, func(size int64) bool {
 		events, budget = events-1, budget-size
 		return events >= 0 && budget >= 0
 	})
