@@ -37,7 +37,7 @@ func NewWatcher() *Watcher {
 		return nil
 	}
 	// time.Local reads the file at its first use, which must not come after a change.
-	time.Now().Zone()
+	_ = time.Local.String()
 	rules, _ := os.ReadFile(path) // without the file the zone is UTC, until it appears
 	return &Watcher{path: path, rules: rules}
 }
