@@ -121,6 +121,7 @@ func (d *decoder) server() (s Server) {
 	d.only(given(key), "needs "+key+"; set both or neither", cert)
 	d.only(given(cert), "needs "+cert+"; set both or neither", key)
 	d.only(given("metrics_listen"), "does nothing without metrics_listen; add that, or remove it", "metrics_token_file")
+	d.checkTokenFile("metrics_token_file", s.MetricsTokenFile)
 	host, port, _ := net.SplitHostPort(s.MetricsListen)
 	d.only(IsLoopback(host) || given("metrics_token_file"), "is reachable from other machines; set metrics_token_file, or listen on 127.0.0.1", "metrics_listen")
 	d.only(s.MetricsListen != s.WebhookListen || port == "0", "is the same as webhook_listen; choose another port", "metrics_listen")

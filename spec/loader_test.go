@@ -124,7 +124,7 @@ func TestAFileThatIsOpenForWritingIsNotRead(t *testing.T) {
 func TestNamedFilesAreWatched(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.write("../certs/token", "one")
+	s.write("../certs/token", "the-first-token")
 	s.write("harness.toml", "[server]\nmetrics_listen = \"127.0.0.1:0\"\nmetrics_token_file = \"../certs/token\"\n"+
 		"[harness.p]\nharness = \"codex\"\nprompt_template_file = \"../prompts/deep/p.md\"\n")
 	s.unpolled()
@@ -133,7 +133,7 @@ func TestNamedFilesAreWatched(t *testing.T) {
 	s.await("the template's error", func(now *Snapshot) bool { return strings.Contains(fmt.Sprint(now.Errors), "nonsense") })
 	s.write("../prompts/deep/p.md", "Hello")
 	good := s.await("the harness", func(now *Snapshot) bool { return names(now) == "p" })
-	s.write("../certs/token", "two")
+	s.write("../certs/token", "the-second-token")
 	s.await("a snapshot for the token", func(now *Snapshot) bool { return now != good })
 }
 

@@ -255,11 +255,16 @@ func (x *expansion) expand(name, text string) string {
 func (r *resolver) webhook(def *schema.Webhook) *Webhook {
 	x := r.expansion(schema.SectionWebhook, def.Name, def.EnvFile, def.Enabled)
 	secret := x.expand("secret", def.Secret)
+	key := []byte(secret)
 	if secret != "" && def.Verify.IsStandard(secret) {
-		if key, err := event.SigningKey(secret); err != nil || len(key) == 0 {
+		var err error
+		if key, err = event.SigningKey(secret); err != nil || len(key) == 0 {
 			x.fail("secret", fmt.Errorf("its value in %s is not a signing secret, which is whsec_ and then base64; "+
 				"copy it again from the sender", def.EnvFile))
 		}
+	}
+	if err := schema.CheckSecretLength(key); err != nil && x.err == nil {
+		x.fail("secret", fmt.Errorf("its value in %s %w", def.EnvFile, err))
 	}
 	return &Webhook{Webhook: def, Key: secret, Err: x.err}
 }

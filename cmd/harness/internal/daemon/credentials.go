@@ -63,16 +63,19 @@ func (a *bearerAuth) load(tokenFile string) error {
 		return nil
 	}
 	data, err := disk.ReadTrusted(tokenFile, maxCredential)
-	token := strings.TrimSpace(schema.PromptText(data))
-	if err == nil && token == "" {
-		err = errors.New(tokenFile + " is empty")
+	if errors.Is(err, disk.ErrUntrusted) && a.want.Load() != nil {
+		return fmt.Errorf("metrics_token_file: %w", err) // the last token stays in use
+	}
+	token := schema.TokenIn(data)
+	if weak := schema.CheckSecretLength(token); err == nil && weak != nil {
+		err = fmt.Errorf("the token in %s %w", tokenFile, weak)
 	}
 	if err != nil {
 		// No token hashes to zero, so nobody gets in.
 		a.want.Store(new([sha256.Size]byte))
 		return fmt.Errorf("metrics_token_file: %w", err)
 	}
-	a.want.Store(new(sha256.Sum256([]byte(token))))
+	a.want.Store(new(sha256.Sum256(token)))
 	return nil
 }
 

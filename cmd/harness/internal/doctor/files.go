@@ -102,6 +102,10 @@ func (e *exam) checkSecrets() string {
 	}
 	for _, w := range byName(c.Webhooks) {
 		files[w.EnvFile] = "the env_file of webhook." + w.Name
+		if w.Enabled && w.Err == nil && len(w.Key) < schema.AdvisedSecretLength {
+			e.add(Warn, "", fmt.Sprintf("the secret of webhook.%s is shorter than %d bytes", w.Name, schema.AdvisedSecretLength),
+				"Make one with `openssl rand -hex 32`, and give it to the sender too.")
+		}
 	}
 	for _, ch := range byName(c.Channels) {
 		files[ch.EnvFile] = "the env_file of channel." + ch.Name
