@@ -43,6 +43,7 @@ func TestDocsAgentsExamplesRun(t *testing.T) {
 	const prompt = "Fix the failing test."
 	r := stubRig(t, recorder, "claude", "aider", "pi")
 	r.PutOnPath("my-tool", strings.Replace(recorder, "probe", "probe stdin", 1))
+	r.Write("src/shop/main.c", "")
 	r.Start(documentedTOML(t, "agents.md"))
 	wantArgv(t, runAndRecord(r, "triage"), "claude", "-p", "--output-format", "stream-json", "--verbose", "--max-turns", "30",
 		"--allowedTools", "Bash(gh issue:*)", "--", "Label the issues that were opened since yesterday.")
@@ -50,7 +51,7 @@ func TestDocsAgentsExamplesRun(t *testing.T) {
 	wantArgv(t, runAndRecord(r, "pi-reader"), "pi", "--print", "--tools", "read,bash", prompt)
 	file := r.State + "/jobs/aider-file/1.prompt"
 	wantArgv(t, runAndRecord(r, "aider-file"), "aider", "--message-file", file, "--yes")
-	wantArgv(t, runAndRecord(r, "tool"), "my-tool", "--cwd", r.Home)
+	wantArgv(t, runAndRecord(r, "tool"), "my-tool", "--cwd", r.Path("src/shop"))
 	if stdin := r.Probes("calls", 1)[0].Stdin; stdin != prompt || r.Read(file) != prompt {
 		t.Errorf("standard input was %q, and the file holds %q", stdin, r.Read(file))
 	}

@@ -262,7 +262,8 @@ func TestDocsAPIExamplesRun(t *testing.T) {
 func TestDocsRunsAndMetricsExamplesWork(t *testing.T) {
 	r := startQueue(t, rig.Examples(t, "docs/runs.md", "toml")[0])
 	r.Write("notes/today", "")
-	if r.OK("trigger", "backup", "--wait"); !r.Exists("notes.tar.gz") {
+	r.Write("backups/.keep", "")
+	if r.OK("trigger", "backup", "--wait"); !r.Exists("backups/notes.tar.gz") {
 		t.Error("the backup made no archive")
 	}
 	r.OK("check", r.Write("metrics.toml", rig.Examples(t, "docs/metrics.md", "toml")[0]))

@@ -250,6 +250,7 @@ func realHandBuiltClaude(t *testing.T) {
 
 func realDocumentedPi(t *testing.T) {
 	r, model := realRig(t, "pi", func(req mock.Request) mock.Reply { return mock.RunThenSay(req, "true", "All done.") })
+	r.Write("src/shop/main.c", "")
 	r.Start(documentedTOML(t, "agents.md"))
 	r.OK("trigger", "pi-reader")
 	if used := usageOf(t, r.WaitRun("pi-reader", 1, "success")); used.ToolCalls != 1 || !model.Requests()[0].Says("Fix the failing test.") {

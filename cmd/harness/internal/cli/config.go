@@ -159,8 +159,8 @@ func (e *configEditor) addCommand() *cobra.Command {
 		Long: `Declare a new harness or other table, at the end of the global file or of --file.
 
 Values are as for "set". What follows -- is the argv of a command harness.`,
-		Example: `  harness config add web enabled=true -- python3 -m http.server
-  harness config add tidy harness=claude-code schedule=@daily prompt="Tidy the docs"
+		Example: `  harness config add web enabled=true workdir=~/site -- python3 -m http.server --bind 127.0.0.1
+  harness config add tidy harness=claude-code schedule=@daily workdir=~/src/shop prompt="Tidy the docs"
   harness config add profile.work harnesses='["web"]'`,
 		Args: needs("NAME", "KEY=VALUE..."),
 		RunE: func(cmd *cobra.Command, args []string) error {
