@@ -63,7 +63,7 @@ func TestTheAdvisedWayKeepsATitleOutOfTheScript(t *testing.T) {
 func TestNoExampleServesOrEditsTheHomeDirectory(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	examples := strings.Split(r.OK("config", "add", "--help"), "\n")
+	examples := strings.Split(r.OK("config", "add", "--help")+r.OK("run", "--help"), "\n")
 	tableOrCommand := regexp.MustCompile("(?m)^\\[harness\\..*(\n[^\\[`\n].*)*|^harness .*")
 	pages, err := filepath.Glob(filepath.Join(rig.Root(), "docs/*.md"))
 	r.Check(err)

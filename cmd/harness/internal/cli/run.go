@@ -30,9 +30,9 @@ you are attached to it; Ctrl-] detaches and leaves it running. It lasts until
 
 The first word is an agent kind (claude stands for claude-code), generic, or else a
 program, which is looked up in your PATH. Flags after that word are the program's.`,
-		Example: `  harness run claude
-  harness run --prompt "Fix the failing test" codex
-  harness run --name docs --detach python3 -m http.server`,
+		Example: `  harness run --workdir ~/src/shop claude
+  harness run --workdir ~/src/shop --prompt "Fix the failing test" codex
+  harness run --name site --workdir ~/site --detach python3 -m http.server --bind 127.0.0.1`,
 		Args: needs("KIND-or-COMMAND..."),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir, err := filepath.Abs(workdir)
