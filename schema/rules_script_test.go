@@ -41,6 +41,7 @@ my-wrapper,--with,bash,-c,<P>
 docker,run,--rm,node,sh,-c,<P>
 sh,-c,exec "$@",sh,bash,-c,<P>
 ssh,host,tool,<P>
+ssh,-o,RemoteCommand=tool <P>,host
 timeout,5,ssh,-p,22,host,-T,--,tool,--message=<P>
 ssh,host,sh,-c,tool "$1",sh,<P>
 watch,-n,5,tool,<P>
@@ -79,6 +80,7 @@ python3,-
 node
 docker,exec,-i,box,sh
 ssh,host
+ssh,-oProxyCommand=nc %h %p,host
 ssh,-i,key,host,bash -s
 sh,-c,cd x; exec bash`) {
 		keys := scripted(strings.TrimSpace(words))

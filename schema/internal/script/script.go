@@ -72,6 +72,8 @@ type parser struct {
 	script Script
 	// fromStdin says that a shell was given -s, so that its operands are the script's arguments.
 	fromStdin bool
+	// extra holds scripts that run beside the main one, such as ssh's ProxyCommand.
+	extra []string
 }
 
 func (in interpreter) parse(args []string) Script {
@@ -90,7 +92,9 @@ func (in interpreter) parse(args []string) Script {
 		return *s // standard input goes to the program that it launches
 	}
 	noScriptGiven := len(s.Text) == 0 && s.File == ""
-	s.Stdin = in.stdin && noScriptGiven || listed("- /dev/stdin /dev/fd/0 /proc/self/fd/0", s.File) || slices.Equal(s.Text, []string{"-"})
+	namesStdin := listed("- /dev/stdin /dev/fd/0 /proc/self/fd/0", s.File) || slices.Equal(s.Text, []string{"-"})
+	s.Stdin = in.stdin && noScriptGiven || namesStdin
+	s.Text = slices.Concat(s.Text, p.extra)
 	return *s
 }
 
@@ -152,6 +156,8 @@ func (p *parser) setValue(option, value string) {
 		p.script.Text = append(p.script.Text, value)
 	case listed(p.file, option):
 		p.script.File = value
+	case option == "-o" && strings.Contains(strings.ToLower(value), "command"):
+		p.extra = append(p.extra, value)
 	}
 }
 
