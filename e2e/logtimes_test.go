@@ -115,7 +115,7 @@ func TestLogsAreMergedByTime(t *testing.T) {
 		}
 	}
 
-	r.Start("")
+	r.Start("[daemon]")
 	r.Eventually("web to be removed", func() bool { return r.Run("rm", "web").Code == 0 })
 	if left, _ := filepath.Glob(r.State + "/*/web*"); len(left) > 0 {
 		t.Errorf("rm left %q", left)
