@@ -75,10 +75,9 @@ func (c *Controller) sendAlerts() {
 		c.clock.sendAlertAt = c.clock.awake + next.Sub(c.clock.wall)
 	}
 	c.notifiers.Store(new(c.outbox.Notifiers()))
-	secrets := c.config.Secrets
 	for _, d := range due {
 		c.workers.Go(func() {
-			err := d.Send(c.background, secrets)
+			err := d.Send(c.background, c.Masker())
 			if err != nil && c.background.Err() != nil {
 				return // the next controller sends it
 			}

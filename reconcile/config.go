@@ -77,7 +77,7 @@ func (c config) desired(name string, def *spec.Harness) plan.Desired {
 // Apply puts a snapshot in force.
 func (c *Controller) Apply(s *spec.Snapshot) {
 	c.opts.Logs.SetLimits(s.Daemon.LogMaxSize, s.Daemon.RunLogMaxSize)
-	c.opts.Logs.SetSecrets(s.Secrets)
+	c.opts.Logs.SetSecrets(secretsOf(s))
 	c.opts.Metrics.SetMaxHarnesses(s.Server.MetricsMaxHarnesses)
 	// In this order, whoever sees the snapshot has its request handled after it.
 	c.notify(func() { c.applySnapshot(s) })

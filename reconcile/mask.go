@@ -4,24 +4,48 @@ import (
 	"os"
 	"slices"
 
-	"harness/runtime/launch"
 	"harness/runtime/output"
 	"harness/spec"
 )
 
-// Masker hides the secrets, and whatever the logs of these harnesses would. A nil one is passed over.
-func Masker(secrets []string, defs ...*spec.Harness) *output.Masker {
+// Masker hides the secrets of this process's environment and of the snapshots.
+func Masker(snapshots ...*spec.Snapshot) *output.Masker {
+	return output.NewMasker(secretsOf(snapshots...))
+}
+
+// Masker hides every secret that the daemon knows.
+func (c *Controller) Masker() *output.Masker { return c.opts.Logs.Masker() }
+
+func secretsOf(snapshots ...*spec.Snapshot) (secrets []string) {
 	env := os.Environ()
-	for _, def := range defs {
-		if def == nil {
-			continue
+	var commands [][]string
+	for _, s := range snapshots {
+		secrets = append(secrets, s.Secrets...)
+		for _, h := range s.Harnesses {
+			env = append(env, h.Variables()...)
+			commands = append(commands, h.Argv, h.Args, h.AgentArgs)
+			if h.Health != nil {
+				commands = append(commands, h.Health.Argv)
+			}
 		}
-		for name, value := range def.Env {
-			env = append(env, name+"="+value)
+		for _, n := range s.Notifiers {
+			env = appendVariables(env, n.Env)
+			commands = append(commands, n.Argv)
 		}
-		// An env file that cannot be read has given no secret to hide.
-		own, _ := launch.Environment(launch.Request{Harness: def.Harness, ReadFile: def.ReadFile})
-		env = append(env, own...)
+		for _, ch := range s.Channels {
+			env = appendVariables(env, ch.Header)
+			commands = append(commands, []string{ch.URL})
+		}
 	}
-	return output.NewMasker(slices.Concat(secrets, output.SecretsOf(env)))
+	for _, argv := range commands {
+		secrets = append(secrets, output.SecretsOfArgs(argv)...)
+	}
+	return slices.Concat(secrets, output.SecretsOf(env))
+}
+
+func appendVariables(env []string, vars map[string]string) []string {
+	for name, value := range vars {
+		env = append(env, name+"="+value)
+	}
+	return env
 }

@@ -71,7 +71,7 @@ func (c *Controller) start(h *harness, def *spec.Harness, proc plan.Process, why
 		case ctx.Err() != nil:
 			c.notStarted(proc.Token, plan.Exit{NotStarted: plan.Withdrawn})
 		default:
-			c.notStarted(proc.Token, c.failedStart(def, &proc, err))
+			c.notStarted(proc.Token, c.failedStart(&proc, err))
 		}
 	})
 }
@@ -109,9 +109,9 @@ func (c *Controller) notStarted(token string, exit plan.Exit) {
 }
 
 // failedStart logs a start that failed, and classifies its cause.
-func (c *Controller) failedStart(def *spec.Harness, proc *plan.Process, err error) plan.Exit {
+func (c *Controller) failedStart(proc *plan.Process, err error) plan.Exit {
 	exit := plan.Exit{NotStarted: plan.SetupFault, Reason: status.ReasonSpawnFailed}
-	exit.Error = Masker(c.Snapshot().Secrets, def).String(err.Error())
+	exit.Error = c.Masker().String(err.Error())
 	c.log.Error(errors.New(exit.Error), "cannot start", logKeys(proc)...)
 	// A run that goes back to the queue gets no log, which would pass for a sign that it has run.
 	var runID int64
@@ -181,7 +181,7 @@ func (c *Controller) probe(def *spec.Harness, token string) {
 	c.workers.Go(func() {
 		var report plan.Report
 		if err := c.runner.Probe(c.background, definitionOf(def)); err != nil {
-			report.Error = err.Error()
+			report.Error = c.Masker().String(err.Error())
 		}
 		if c.background.Err() == nil {
 			c.update(token, func(_ *process, proc *plan.Process) { proc.Health.Report = &report })

@@ -37,7 +37,7 @@ func (c *Controller) publish(h *harness) {
 	describeProcesses(s, o.Processes)
 	if def := h.def; def != nil {
 		s.Kind = def.Kind
-		s.Description = def.Description
+		s.Description = c.Masker().String(def.Description)
 		s.File = def.File
 		s.Project = def.Project
 		s.Scratchpad = def.Scratchpad

@@ -26,7 +26,9 @@ type Options struct {
 	Restarted bool
 	// SetAside renames a damaged file so that doctor finds it, and returns the new path. Open needs it.
 	SetAside func(path string) (string, error)
-	Log      logr.Logger
+	// Mask, if set, returns a function that hides the secrets of a snapshot. Problems pass through it.
+	Mask func(*Snapshot) func(string) string
+	Log  logr.Logger
 }
 
 // Overlay is a file's content, to be read as if it stood at As. That may be the

@@ -52,12 +52,24 @@ env = { "é" = "1", B = 2 }
 	}
 }
 
+func TestASyntaxErrorQuotesNoValue(t *testing.T) {
+	for _, value := range []string{
+		"hunter", "true_hunter", "0987654321", "987654321_", "98765432109876543210987", "0987654.5", "987654.e", "987654e9999",
+		"987654_.5", "9876-54-32", "0x987654g", "0b1987654", "-0x987654", "+inhunter", `"hunter\uZ"`, `"hunter\xZ"`, `"hunter\U1"`,
+	} {
+		_, p := Parse("f", []byte("[harness.a]\nenv = { TOKEN = "+value+" }\n"))
+		if p == nil || p.Line != 2 || strings.Contains(p.Message, "hunter") || strings.Contains(p.Message, "9876") {
+			t.Errorf("%s: %v", value, p)
+		}
+	}
+}
+
 func TestSyntaxErrorsComeWithAFix(t *testing.T) {
 	for line, want := range map[string]string{
 		`harness = "command`:        ":2:19: harness \"a\": strings cannot contain newlines; close the quote",
 		`harness = “command”`:       "use straight quotes",
 		`workdir = "C:\Users"`:      "double the backslash",
-		`harness = command`:         ":2:11: harness \"a\": expected value but found \"command\" instead; text and durations need quotes",
+		`harness = command`:         ":2:11: harness \"a\": expected a value, but found text without quotes; text and durations need quotes",
 		`enabled = True`:            "true or false, in lower case",
 		`timeout = 5m`:              "durations need quotes",
 		"```":                       "remove the Markdown fence",

@@ -53,7 +53,8 @@ func ReadProject(o Options, path string, content []byte) *Project {
 	c.sources[path] = s
 	c.examine(s)
 	c.explain(c.admit())
-	p.Errors, p.Warnings, _ = c.problems()
+	errs, warnings, _ := c.problems()
+	p.Errors, p.Warnings = c.maskedProblems(c.last, errs, warnings)
 	if len(p.Errors) == 0 && schema.CheckName(p.Name) != nil {
 		// It has no [project], and the validator says why the directory's name will not do.
 		_, problems := schema.Decode(nil, schema.Context{Origin: schema.Project, Dir: p.Root})

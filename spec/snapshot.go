@@ -30,6 +30,7 @@ type Snapshot struct {
 	// Secrets holds every source and notifier secret, for masking.
 	Secrets []string
 
+	unmaskedErrors, unmaskedWarnings []schema.Problem
 	// waiting holds the files of the projects whose changes are held.
 	waiting map[string]wait
 	// preview says that those changes are shown as if applied.
@@ -121,12 +122,13 @@ func (c *config) updateSnapshot() (changed bool) {
 	}
 	same := func(a, b schema.Problem) bool { return compareProblems(a, b) == 0 }
 	if !c.changed && maps.Equal(waiting, c.last.waiting) &&
-		slices.EqualFunc(errs, c.last.Errors, same) && slices.EqualFunc(warnings, c.last.Warnings, same) {
+		slices.EqualFunc(errs, c.last.unmaskedErrors, same) && slices.EqualFunc(warnings, c.last.unmaskedWarnings, same) {
 		return false
 	}
 	s := newSnapshot(c.tables, waiting, c.last)
-	s.Errors = errs
-	s.Warnings = warnings
+	s.unmaskedErrors = errs
+	s.unmaskedWarnings = warnings
+	s.Errors, s.Warnings = c.maskedProblems(s, errs, warnings)
 	s.Rejected = rejected
 	s.preview = c.asIfUp
 	c.last = s

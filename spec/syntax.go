@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -12,7 +13,7 @@ import (
 // syntaxProblem adds the table's name and a likely fix to the parser's complaint.
 func (e excerpt) syntaxProblem(err toml.ParseError) *schema.Problem {
 	offset := min(max(err.Position.Start, 0), len(e.text))
-	message := strings.TrimSuffix(err.Message, ".") + "; " + syntaxFix(err.Message, lineAround(e.text, offset))
+	message := strings.TrimSuffix(withoutValue(err.Message), ".") + "; " + syntaxFix(err.Message, lineAround(e.text, offset))
 	var within key
 	_ = outline.Walk(e.text, func(path []string, at int) {
 		if k, whole := keyOf(path); whole && at <= offset {
@@ -23,6 +24,20 @@ func (e excerpt) syntaxProblem(err toml.ParseError) *schema.Problem {
 		message = subject(within) + ": " + message
 	}
 	return e.problemAt(offset, message)
+}
+
+// withoutValue takes out of the parser's complaint the value that it quotes, which may be a secret that lacks its quotes.
+func withoutValue(message string) string {
+	for _, rule := range [][2]string{
+		{`^expected value but found ".*" instead`, "expected a value, but found text without quotes"},
+		{`^([Ii]nvalid (?:integer|float|datetime))(?: value)?:? (?:".*"|'.*')`, "$1"},
+		{`^(not an? \w+ number|cannot use sign with non-decimal numbers): .*`, "$1"},
+		{`^\S+ (is out of )`, "the number $1"},
+		{`^(expected \w+ hexadecimal digits after '..'), but got .*`, "$1"},
+	} {
+		message = regexp.MustCompile("(?s)"+rule[0]).ReplaceAllString(message, rule[1])
+	}
+	return message
 }
 
 func lineAround(text string, offset int) string {

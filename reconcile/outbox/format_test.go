@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"harness/runtime/output"
 	"harness/schema"
 	"harness/spec"
 	"harness/status"
@@ -63,7 +64,7 @@ func TestRetryAfterHoldsTheNotifier(t *testing.T) {
 		o.SetNotifiers(map[string]*spec.Notify{"chat": {Notify: &schema.Notify{On: []schema.Alert{schema.AlertFailed}}, Target: server.URL}})
 		o.Add(status.Alert{Kind: schema.AlertFailed, At: now})
 		due, _ := o.TakeDue(now)
-		o.Done(due[0], due[0].Send(t.Context(), nil), now)
+		o.Done(due[0], due[0].Send(t.Context(), output.NewMasker(nil)), now)
 		server.Close()
 		_, next := o.TakeDue(now)
 		backedOff := want == 0 && next.Sub(now).Round(time.Second) == time.Second

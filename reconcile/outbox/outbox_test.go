@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"harness/runtime/output"
 	"harness/schema"
 	"harness/spec"
 	"harness/status"
@@ -175,14 +176,14 @@ func TestAPostIsMaskedAndMentionsNobody(t *testing.T) {
 		To:   &spec.Notify{Notify: &schema.Notify{}, Target: server.URL + "/private-path"},
 		Item: status.OutboxItem{Alert: status.Alert{Text: "<!channel> & hunter2-secret"}, Count: 3},
 	}
-	err := d.Send(t.Context(), []string{"hunter2-secret"})
+	err := d.Send(t.Context(), output.NewMasker([]string{"hunter2-secret"}))
 	server.Close()
 	var got payload
 	json.Unmarshal(body, &got)
 	if err != nil || got.Text != "&lt;!channel&gt; &amp; [REDACTED] (the latest of 3)" {
 		t.Errorf("got %s, %v", body, err)
 	}
-	if err := d.Send(t.Context(), nil); err == nil || strings.Contains(err.Error(), "private-path") {
+	if err := d.Send(t.Context(), output.NewMasker(nil)); err == nil || strings.Contains(err.Error(), "private-path") {
 		t.Errorf("with the server gone, the error is %v", err)
 	}
 }
@@ -190,7 +191,7 @@ func TestAPostIsMaskedAndMentionsNobody(t *testing.T) {
 func TestAProgramGetsItsDirectoryAndEnvironment(t *testing.T) {
 	argv := []string{"sh", "-c", `cat > "$OUT"; echo private >&2; exit 3`}
 	to := &spec.Notify{Dir: t.TempDir(), Env: map[string]string{"OUT": "got"}, Notify: &schema.Notify{Argv: argv}}
-	err := Delivery{To: to, Item: status.OutboxItem{Alert: status.Alert{Text: "a & b"}, Count: 1}}.Send(t.Context(), nil)
+	err := Delivery{To: to, Item: status.OutboxItem{Alert: status.Alert{Text: "a & b"}, Count: 1}}.Send(t.Context(), output.NewMasker(nil))
 	var got payload
 	data, _ := os.ReadFile(filepath.Join(to.Dir, "got"))
 	json.Unmarshal(data, &got)

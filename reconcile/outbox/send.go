@@ -18,24 +18,11 @@ import (
 
 const sendTimeout = 30 * time.Second
 
-// maskedError has the text of its cause, less the secrets.
-type maskedError struct {
-	text  string
-	cause error
-}
-
-func (e maskedError) Error() string { return e.text }
-func (e maskedError) Unwrap() error { return e.cause }
-
-// Send makes a delivery. The secrets are masked in what is sent, and in the error.
-func (d Delivery) Send(ctx context.Context, secrets []string) error {
-	masker := output.NewMasker(secrets)
+// Send makes a delivery. Secrets are masked in what is sent, and in the error.
+func (d Delivery) Send(ctx context.Context, masker *output.Masker) error {
 	p := payload{Alert: d.Item.Alert, Count: d.Item.Count}
 	p.Text = output.Printable(masker.String(p.Text))
-	if err := send(ctx, d.To, p); err != nil {
-		return maskedError{text: output.Printable(masker.String(err.Error())), cause: err}
-	}
-	return nil
+	return masker.Error(send(ctx, d.To, p))
 }
 
 func send(ctx context.Context, to *spec.Notify, p payload) error {

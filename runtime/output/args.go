@@ -25,9 +25,10 @@ func isSecretOption(option string) bool {
 	return words[len(words)-1] == "PASS" || slices.ContainsFunc(endings, func(end string) bool { return strings.HasSuffix(name, end) })
 }
 
-// isLiteral rules out a reference to a secret, by a variable or a template.
+// isLiteral rules out a variable, a template and a command, which say where a secret comes from.
 func isLiteral(value string) bool {
-	return value != "" && value[0] != '$' && value[0] != '`' && !strings.Contains(value, "{{")
+	computed := strings.Contains(value, "{{") || strings.Contains(value, "$(") || strings.Contains(value, "`")
+	return value != "" && value[0] != '$' && !computed
 }
 
 // secretsInArg finds the values that argv[i] gives to secret options and variables.
@@ -38,6 +39,9 @@ func secretsInArg(argv []string, i int) []span {
 	}
 	if name, value, _ := strings.Cut(arg, "="); isSecretOption(name) && isLiteral(value) {
 		return []span{{len(name) + 1, len(arg)}}
+	}
+	if !strings.ContainsAny(arg, "= ") {
+		return nil
 	}
 	var spans []span
 	text := []byte(arg)

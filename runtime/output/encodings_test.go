@@ -129,7 +129,7 @@ func TestSecretsInArguments(t *testing.T) {
 		"env|PGPASSWORD=«12345678»|MODE=12345678|TOKEN=on",
 		"curl|https://example.com/?a=1&access_token=«12345678»&b=2",
 		"x|--max-tokens|4096|--key=2|--password-stdin|a|--token-file=/a/b|--no-password|host|--passWithNoTests|src",
-		"x|--password|--verbose|--token=$TOKEN|--secret|{{event.id}}|--password=",
+		"x|--password|--verbose|--token=$TOKEN|--secret|{{event.id}}|--password=|--token=a$(cat file)",
 	} {
 		var want strings.Builder
 		var secrets []string

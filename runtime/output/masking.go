@@ -86,3 +86,20 @@ func (m *masking) stopMasking() {
 
 // Masker returns the masker that is in force.
 func (m *masking) Masker() *Masker { return m.logs.Masker() }
+
+// maskedError is an error whose text has been masked. errors.Is and errors.As still see its cause.
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.cause }
+
+// Error returns err, which may be nil, with the credentials in its text masked.
+func (m *Masker) Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	return maskedError{m.String(err.Error()), err}
+}

@@ -67,10 +67,10 @@ the event if there is one, else by its schedule, else by hand.`,
 			if err != nil {
 				return err
 			}
-			mask := reconcile.Masker(config.Secrets, h)
-			r := rendering{h.Name, command.Dir, command.Argv, mask.String(command.Prompt), h.PromptDelivery, command.Fenced}
-			for i, arg := range r.Argv {
-				r.Argv[i] = mask.String(arg)
+			mask := reconcile.Masker(config)
+			r := rendering{h.Name, mask.String(command.Dir), mask.Args(command.Argv), mask.String(command.Prompt), h.PromptDelivery, command.Fenced}
+			if i := slices.Index(command.Argv, command.Prompt); i >= 0 {
+				r.Argv[i] = r.Prompt // what a prompt says about options is prose
 			}
 			return a.show(r, func() { a.printRendering(r) })
 		},

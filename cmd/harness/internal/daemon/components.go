@@ -10,7 +10,6 @@ import (
 	"harness/cmd/harness/internal/server"
 	"harness/reconcile"
 	"harness/runtime/keeper"
-	"harness/runtime/output"
 	"harness/runtime/runner/local"
 	"harness/spec"
 	"harness/status"
@@ -47,11 +46,10 @@ func (c *control) assemble() (err error) {
 	}
 
 	counters := metrics.New()
-	logs := output.NewLogs(c.log)
-	c.runner = local.New(local.Options{Keeper: c.keeper, Layout: dir, Logs: logs, Environ: os.Environ(), Size: status.Size, Log: c.log})
+	c.runner = local.New(local.Options{Keeper: c.keeper, Layout: dir, Logs: c.logs, Environ: os.Environ(), Size: status.Size, Log: c.log})
 	c.controller = reconcile.New(reconcile.Options{
 		Dir: dir, Store: c.store, Runner: c.runner, Intent: intent, IntentLost: intentLost,
-		Statuses: &c.statuses, Metrics: counters, Logs: logs, Daemon: info.ID(), Awake: keeper.Awake, Log: c.log,
+		Statuses: &c.statuses, Metrics: counters, Logs: c.logs, Daemon: info.ID(), Awake: keeper.Awake, Log: c.log,
 	})
 	scrape := counters.Handler(c.scrapeInput)
 	c.listeners = newListeners(c.keeper, c.controller, scrape, c.log)

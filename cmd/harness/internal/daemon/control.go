@@ -21,6 +21,7 @@ import (
 	"harness/reconcile"
 	"harness/runtime/keeper"
 	"harness/runtime/memory"
+	"harness/runtime/output"
 	"harness/status"
 )
 
@@ -28,6 +29,7 @@ import (
 type control struct {
 	places places.Places
 	log    logr.Logger
+	logs   *output.Logs
 	keeper *keeper.Client
 
 	components
@@ -49,13 +51,16 @@ func Control(p places.Places) (err error) {
 	signals := make(chan os.Signal, 8)
 	// With SIGPIPE caught, a closed standard error loses the log and not the daemon.
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
-	log := openLog(p.State.DaemonLog())
+	// Each needs the other: logs reports its failures to log, and knows the secrets to mask in it.
+	var logs *output.Logs
+	log := openLog(p.State.DaemonLog(), func() *output.Masker { return logs.Masker() })
+	logs = output.NewLogs(log.Logger)
 	defer func() { log.close(err) }()
 	client, err := keeper.Connect()
 	if err != nil {
 		return err
 	}
-	c := &control{places: p, log: log.Logger, keeper: client, handover: make(chan struct{})}
+	c := &control{places: p, log: log.Logger, logs: logs, keeper: client, handover: make(chan struct{})}
 	c.requestHandover = sync.OnceFunc(func() { close(c.handover) })
 	c.closing, c.endRequests = context.WithCancel(context.Background())
 

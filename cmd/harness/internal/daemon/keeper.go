@@ -4,15 +4,19 @@ package daemon
 
 import (
 	"errors"
+	"sync"
 
 	"harness/cmd/harness/internal/places"
 	"harness/cmd/harness/internal/version"
+	"harness/reconcile"
 	"harness/runtime/keeper"
+	"harness/runtime/output"
 )
 
 // Run is the keeper. It returns once the daemon has stopped.
 func Run(p places.Places) (err error) {
-	log := openLog(p.State.DaemonLog())
+	// The keeper reads no config, so it knows only the secrets of its environment.
+	log := openLog(p.State.DaemonLog(), sync.OnceValue(func() *output.Masker { return reconcile.Masker() }))
 	defer func() { log.close(err) }()
 	lock, err := lockDaemon(p.State)
 	if err != nil {

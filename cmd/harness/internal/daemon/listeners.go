@@ -13,6 +13,7 @@ import (
 	"harness/reconcile/source/channel"
 	"harness/reconcile/source/webhook"
 	"harness/runtime/keeper"
+	"harness/runtime/output"
 	"harness/spec"
 	"harness/status"
 )
@@ -24,6 +25,7 @@ type listeners struct {
 	webhookPort *port
 	metricsPort *port
 	auth        *bearerAuth
+	masker      func() *output.Masker
 
 	mu sync.Mutex
 	// latest waits here until the controller has recovered and can take events.
@@ -32,7 +34,7 @@ type listeners struct {
 }
 
 func newListeners(k *keeper.Client, c *reconcile.Controller, scrape http.Handler, log logr.Logger) *listeners {
-	l := &listeners{webhooks: webhook.New(c, log), channels: channel.New(c, log), auth: &bearerAuth{next: scrape}}
+	l := &listeners{webhooks: webhook.New(c, log), channels: channel.New(c, log), auth: &bearerAuth{next: scrape}, masker: c.Masker}
 	l.webhookPort = &port{
 		name:      "webhook",
 		keeper:    k,
@@ -117,5 +119,14 @@ func (l *listeners) status() []api.Listener {
 
 // sources lists every source by name.
 func (l *listeners) sources() []status.Source {
-	return slices.Concat(l.channels.Sources(), l.webhooks.Sources())
+	masker := l.masker()
+	sources := l.channels.Sources()
+	for i := range sources {
+		sources[i].URL = masker.String(sources[i].URL)
+	}
+	sources = slices.Concat(sources, l.webhooks.Sources())
+	for i := range sources {
+		sources[i].LastError = masker.String(sources[i].LastError)
+	}
+	return sources
 }

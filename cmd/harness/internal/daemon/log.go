@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/runtime/keeper"
+	"harness/runtime/output"
 )
 
 // daemonLog is the log of the keeper or the controller, which goes to standard error.
@@ -23,15 +24,29 @@ type daemonLog struct {
 	queue *queuedStderr
 }
 
-func openLog(path string) *daemonLog {
+// openLog returns a log whose lines pass through the masker of the moment.
+func openLog(path string, masker func() *output.Masker) *daemonLog {
 	l := &daemonLog{path: path}
 	var w io.Writer = cappedStderr{path}
 	if !keeper.IsAt(os.Stderr, path) {
 		l.queue = newQueuedStderr()
 		w = l.queue
 	}
-	l.Logger = logr.FromSlogHandler(warnings{slog.NewTextHandler(w, nil)})
+	mask := func(_ []string, a slog.Attr) slog.Attr { return maskAttr(masker(), a) }
+	l.Logger = logr.FromSlogHandler(warnings{slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: mask})})
 	return l
+}
+
+// maskAttr masks a value before the handler quotes it. A harness's name stays, even if some password is the same word.
+func maskAttr(m *output.Masker, a slog.Attr) slog.Attr {
+	if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny || a.Key == "harness" {
+		return a
+	}
+	text := a.Value.String()
+	if masked := m.String(text); masked != text {
+		a.Value = slog.StringValue(masked)
+	}
+	return a
 }
 
 // restore makes daemon.log again if it was standard error and has been deleted. The next controller inherits it.

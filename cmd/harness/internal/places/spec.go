@@ -1,6 +1,7 @@
 package places
 
 import (
+	"harness/reconcile"
 	"harness/spec"
 	"harness/status"
 )
@@ -14,6 +15,7 @@ func (p Places) SpecOptions() spec.Options {
 		Packages: p.State.Packages(),
 		Work:     p.State.Work(),
 		Projects: p.Projects(),
+		Mask:     func(s *spec.Snapshot) func(string) string { return reconcile.Masker(s).String },
 		SetAside: func(path string) (string, error) { return status.SetAside(path) },
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/reconcile"
+	"harness/runtime/output"
 	"harness/spec"
 	"harness/status"
 )
@@ -93,7 +94,7 @@ func (s *Server) diff(_ *http.Request, o api.Overlay) (api.Diff, error) {
 // for the harnesses of one project, or for everything if project is "".
 func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Diff {
 	d := api.Diff{
-		Changes:      tableChanges(before.Snapshot(), next, project),
+		Changes:      tableChanges(reconcile.Masker(before.Snapshot(), next), before.Snapshot(), next, project),
 		Actions:      []api.Action{},
 		ConfigErrors: api.OrEmpty(next.Errors),
 	}
@@ -106,14 +107,12 @@ func Diff(before reconcile.Forecast, next *spec.Snapshot, project string) api.Di
 }
 
 // tableChanges is the part of Diff that compares the tables.
-func tableChanges(old, next *spec.Snapshot, project string) []api.TableChange {
+func tableChanges(masker *output.Masker, old, next *spec.Snapshot, project string) []api.TableChange {
 	changes := []api.TableChange{}
 	for _, c := range spec.Diff(old, next) {
 		if project != "" && !strings.HasPrefix(c.Table, "harness."+project+"/") {
 			continue
 		}
-		name := strings.TrimPrefix(c.Table, "harness.")
-		masker := reconcile.Masker(slices.Concat(old.Secrets, next.Secrets), old.Harnesses[name], next.Harnesses[name])
 		change := api.TableChange{Table: c.Table, Change: c.Change, File: c.File, Waiting: c.Waiting}
 		for _, k := range c.Keys {
 			change.Keys = append(change.Keys, api.KeyChange{

@@ -30,7 +30,7 @@ func (s *Server) describe(r *http.Request) (api.Description, error) {
 		Definition: schema.Table{}, Origins: map[string]string{},
 	}
 	if def := detail.Def; def != nil {
-		masker := reconcile.Masker(s.Controller.Snapshot().Secrets, def)
+		masker := s.Controller.Masker()
 		for key, value := range def.Values() {
 			d.Definition[key] = mask(masker, value)
 		}

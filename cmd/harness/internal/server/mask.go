@@ -2,10 +2,21 @@ package server
 
 import (
 	"encoding/json"
+	"net/http"
 	"strings"
 
 	"harness/runtime/output"
 )
+
+// maskErrors hides the secrets in a handler's error.
+func (s *Server) maskErrors(h handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := h(w, r); err != nil {
+			return s.Controller.Masker().Error(err)
+		}
+		return nil
+	}
+}
 
 // masked encodes the value of a key such as "argv" or "env.TOKEN", which may be nil.
 func masked(m *output.Masker, key string, value any) json.RawMessage {
@@ -25,7 +36,7 @@ func mask(m *output.Masker, value any) any {
 	case string:
 		return m.String(v)
 	case []string:
-		return maskAll(v, m.String)
+		return m.Args(v)
 	case []any:
 		return maskAll(v, func(item any) any { return mask(m, item) })
 	case map[string]string:

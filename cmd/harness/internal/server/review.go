@@ -22,17 +22,18 @@ func (s *Server) review(_ *http.Request, p api.Project) (api.Review, error) {
 		return api.Review{}, err
 	}
 	current := s.Controller.Snapshot()
+	masker := reconcile.Masker(current, found.Snapshot)
 	out := api.Review{
 		InForce:   found.InForce,
-		Harnesses: tableChanges(&spec.Snapshot{Secrets: current.Secrets}, found.Snapshot, p.Name),
+		Harnesses: tableChanges(masker, &spec.Snapshot{}, found.Snapshot, p.Name),
 		Changes:   []api.TableChange{},
 		Digest:    found.Digest,
 	}
 	if found.Registered {
-		out.Changes = tableChanges(current, found.Snapshot, p.Name)
+		out.Changes = tableChanges(masker, current, found.Snapshot, p.Name)
 	}
 	defs := slices.Collect(maps.Values(found.Snapshot.Harnesses))
-	out.Files, err = namedFiles(reconcile.Masker(current.Secrets, defs...), defs)
+	out.Files, err = namedFiles(masker, defs)
 	return out, err
 }
 

@@ -74,7 +74,7 @@ func (s *Server) Handler() http.Handler {
 		"GET /v1/profiles":                   answer(s.profiles),
 		"POST /v1/profiles/{name}/use":       answer(s.useProfile),
 	} {
-		mux.Handle(pattern, h)
+		mux.Handle(pattern, s.maskErrors(h))
 	}
 	mux.Handle("GET /metrics", s.Metrics)
 	mux.Handle("/", handler(func(w http.ResponseWriter, r *http.Request) error {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"harness/reconcile"
+	"harness/runtime/output"
 	"harness/runtime/terminal"
 )
 
@@ -51,6 +52,9 @@ func (s *Server) hub(r *http.Request) (*terminal.Hub, error) {
 func (s *Server) screen(r *http.Request) ([]string, error) {
 	if hub, err := s.hub(r); err == nil {
 		if lines, ok := hub.Screen(); ok {
+			for i, line := range lines {
+				lines[i] = string(output.AppendUnreordered(nil, []byte(line)))
+			}
 			return lines, nil
 		}
 	}

@@ -46,7 +46,13 @@ func (f *Form) masker() *output.Masker {
 			env = append(env, name+"="+s)
 		}
 	}
-	return output.NewMasker(output.SecretsOf(env))
+	secrets := output.SecretsOf(env)
+	for _, value := range f.values {
+		if list, ok := value.([]any); ok {
+			secrets = append(secrets, output.SecretsOfArgs(texts(list))...)
+		}
+	}
+	return output.NewMasker(secrets)
 }
 
 // visibleFaults leaves out the empty fields of a new harness, until a save has been tried.
