@@ -71,6 +71,10 @@ argv = ["probe", "--", "a\u001b]0;in a title\u0007\u202eb", "{{prompt}}"]
 prompt_file = "ask.md"
 env_file = ".env"
 env = { API_KEY = "written-in-the-table" }
+
+[harness.other]
+harness = "command"
+argv = ["probe", "--", "kept-in-the-env-file"]
 `
 
 func startedInProjectWithFiles(t *testing.T) *rig.Rig {
