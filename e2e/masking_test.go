@@ -70,3 +70,16 @@ triggers = ["manual"]
 	r.Eventually("both errors to be logged", func() bool { return strings.Count(r.DaemonLog(), "config error") >= 2 })
 	wantMasked("the daemon's log", r.DaemonLog())
 }
+
+func TestAScreenDoesNotReorderText(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, residentTable("app", "", "sh", "-c", `printf '\033[?1049h\033[2;2Hleft\342\200\256right'; exec probe hang`))
+	var screen string
+	r.Eventually("the screen to be drawn", func() bool {
+		_, screen = r.API("GET", "/v1/harnesses/app/screen", "")
+		return strings.Contains(screen, "right")
+	})
+	if !strings.Contains(screen, "leftright") {
+		t.Errorf("the screen is %q", screen)
+	}
+}

@@ -253,14 +253,14 @@ func (s *Scanner) Strip(dst, p []byte) []byte {
 		var t Token
 		t, p = s.Next(p)
 		if t.Kind == Text || t.Is('\n') || t.Is('\t') {
-			dst = AppendUnreordered(dst, t.Bytes)
+			dst = AppendWithoutBidi(dst, t.Bytes)
 		}
 	}
 	return dst
 }
 
-// AppendUnreordered appends text to dst without U+202E and the other characters that reorder the text around them.
-func AppendUnreordered(dst, text []byte) []byte {
+// AppendWithoutBidi appends text to dst without U+202E and the other characters that reorder the text around them.
+func AppendWithoutBidi(dst, text []byte) []byte {
 	// In UTF-8 each of them starts with one of these bytes.
 	if bytes.IndexByte(text, 0xe2) < 0 && bytes.IndexByte(text, 0xd8) < 0 {
 		return append(dst, text...)

@@ -53,7 +53,7 @@ func (s *Server) screen(r *http.Request) ([]string, error) {
 	if hub, err := s.hub(r); err == nil {
 		if lines, ok := hub.Screen(); ok {
 			for i, line := range lines {
-				lines[i] = string(output.AppendUnreordered(nil, []byte(line)))
+				lines[i] = string(output.AppendWithoutBidi(nil, []byte(line)))
 			}
 			return lines, nil
 		}
