@@ -133,6 +133,24 @@ func installBinary(r *rig.Rig, binary string, args ...string) rig.Result {
 	return r.Exec(r.Program(r.Path("harness"), args...))
 }
 
+// answersVersion starts a script that passes the check of `daemon restart`.
+const answersVersion = "#!/bin/sh\n[ \"$1\" = version ] && exec echo '{\"version\": \"broken\"}'\n"
+
+// commandReplacedBy returns `harness args...` for a binary whose file a script has replaced since it
+// was opened. When the command names its own path as the controller, it is the script that runs.
+func commandReplacedBy(t *testing.T, r *rig.Rig, script string, args ...string) *exec.Cmd {
+	path := r.Path("replaced")
+	r.Check(os.Link(filepath.Join(rig.Bin(t), "harness"), path))
+	binary, err := os.Open(path)
+	r.Check(err)
+	t.Cleanup(func() { binary.Close() })
+	r.Write(path, script)
+	cmd := r.Program("/proc/self/fd/3", args...)
+	cmd.Args[0] = path
+	cmd.ExtraFiles = []*os.File{binary}
+	return cmd
+}
+
 // killControllerNow does not wait for the next one, so that it too can be killed as it starts.
 func killControllerNow(keeper int) {
 	for _, pid := range childrenOfProcess(keeper) {

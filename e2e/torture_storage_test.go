@@ -122,6 +122,9 @@ func (x *torture) deleteState() {
 		x.awaitControllerAfter(controller)
 	})
 	x.wantPausesAndRepair()
+	// With no file left, damage to the store would next make the job count its runs from 1.
+	runs := len(linesOf(x.r, "cron.ran"))
+	x.r.Eventually("a scheduled run", func() bool { return len(linesOf(x.r, "cron.ran")) > runs })
 }
 
 // flipBit makes the store lose its last commits, whose runs have all been audited and must not start again.

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,9 +15,6 @@ import (
 
 // pastHangLimit is longer than the keeper lets a controller stay silent.
 const pastHangLimit = 35 * time.Second
-
-// answersVersion starts a script that passes the check of `daemon restart`.
-const answersVersion = "#!/bin/sh\n[ \"$1\" = version ] && exec echo '{\"version\": \"broken\"}'\n"
 
 // slowToStop takes a second to clean up at SIGTERM.
 var slowToStop = residentTable("web", `stop_grace = "5s"`,
@@ -106,6 +101,19 @@ func TestUpgradeThatExitsAtOnceIsReportedAsRolledBack(t *testing.T) {
 	wantRollBack(t, "exited with code 3", "exit 3")
 }
 
+func TestUpgradeThatExitsUnderAKeeperOfTheFirstReleaseIsReportedAsRolledBack(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	if res := installBinary(r, rig.FirstRelease(t), "daemon", "--detach"); res.Code != 0 {
+		t.Fatal(res)
+	}
+	r.OK("daemon", "restart")
+	res := r.Exec(commandReplacedBy(t, r, answersVersion+"exit 3", "daemon", "restart"))
+	if res.Code != 1 || !strings.Contains(res.Stderr, "went back") {
+		t.Errorf("daemon restart: %v", res)
+	}
+}
+
 func wantRollBack(t *testing.T, reason, script string) {
 	r := startedWith(t, residentTable("web", "", "probe", "hang"))
 	web := r.WaitState("web", "running").PID
@@ -171,21 +179,6 @@ func deletedSocketComesBack(t *testing.T) {
 	web := r.WaitState("web", "running").PID
 	r.Check(os.Remove(r.Socket))
 	r.Wait("web", "the same process", func(h rig.Harness) bool { return h.PID == web })
-}
-
-// commandReplacedBy returns `harness args...` for a binary whose file a script has replaced since it
-// was opened. When the command names its own path as the controller, it is the script that runs.
-func commandReplacedBy(t *testing.T, r *rig.Rig, script string, args ...string) *exec.Cmd {
-	path := r.Path("replaced")
-	r.Check(os.Link(filepath.Join(rig.Bin(t), "harness"), path))
-	binary, err := os.Open(path)
-	r.Check(err)
-	t.Cleanup(func() { binary.Close() })
-	r.Write(path, script)
-	cmd := r.Program("/proc/self/fd/3", args...)
-	cmd.Args[0] = path
-	cmd.ExtraFiles = []*os.File{binary}
-	return cmd
 }
 
 // startKeeperOf starts this release's keeper, with a script as its controller.

@@ -56,6 +56,8 @@ type Daemon struct {
 	KeeperLacks []string `json:"keeper_lacks,omitempty"`
 	// UpgradeError says why the keeper went back from the binary of the last `daemon restart`.
 	UpgradeError string `json:"upgrade_error,omitempty"`
+	// AfterCrash says that the controller before this one did not hand over. It is nil from a controller of 0.1.0.
+	AfterCrash *bool `json:"after_crash"`
 }
 
 // Listener is a port that [server] names.
@@ -72,6 +74,8 @@ type Description struct {
 	status.Harness
 	// Definition has every key that applies, masked, with templates unrendered.
 	Definition schema.Table `json:"definition"`
+	// After holds the full names of the residents that it depends on.
+	After []string `json:"after,omitempty"`
 	// Origins says where each value came from: FILE:LINE, a package, or "default".
 	Origins    map[string]string   `json:"origins"`
 	History    []status.Transition `json:"history"`

@@ -154,8 +154,9 @@ func (a *app) restartDaemon(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	// A keeper or a controller of 0.1.0 reports no UpgradeError, but then the version tells.
-	if d.UpgradeError != "" || d.Version != version.String() {
+	// A keeper of 0.1.0 reports no UpgradeError. There a controller of 0.1.0, or one that follows a crash, tells.
+	wentBack := d.AfterCrash == nil || (*d.AfterCrash && len(d.KeeperLacks) > 0)
+	if wentBack || d.UpgradeError != "" || d.Version != version.String() {
 		return fmt.Errorf("%s\nThe daemon went back to version %s, and every process kept running; see its log",
 			cmp.Or(d.UpgradeError, "version "+version.String()+" did not start"), d.Version)
 	}

@@ -20,7 +20,7 @@ func (c *control) Status() api.Daemon {
 		KeeperPID: info.PID, ControllerPID: os.Getpid(), Version: version.String(), KeeperVersion: info.Version, StartedAt: info.StartedAt,
 		Config: c.places.Config, StateDir: string(c.places.State), Socket: c.places.Socket, Path: os.Getenv("PATH"),
 		Listeners: c.listeners.status(), Notifiers: c.controller.Notifiers(),
-		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError, EnvLacks: service.LackedVariables(),
+		KeeperLacks: info.Lacks(), UpgradeError: info.UpgradeError, AfterCrash: &info.Crashed, EnvLacks: service.LackedVariables(),
 	}
 	if err := c.controller.StorageError(); err != nil {
 		d.StorageError = err.Error()
