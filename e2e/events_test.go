@@ -401,11 +401,14 @@ func TestMaxStateSizeRemovesOldOutputButNoWork(t *testing.T) {
 	r := rig.New(t)
 	r.Write("big", strings.Repeat(strings.Repeat("x ", 50)+"\n", 20_000))
 	work := r.Write(filepath.Join(r.State, "work/agent/notes"), "unsaved")
-	r.Start("[daemon]\nmax_state_size = \"12MiB\"\nlog_max_size = \"16KiB\"\n" + manualJob("job", "cat=big", ""))
+	r.Start("[daemon]\nmax_state_size = \"12MiB\"\nlog_max_size = \"2MiB\"\n" + manualJob("job", "cat=big", ""))
 	for range 8 {
 		r.OK("trigger", "job", "--wait", "--json")
 	}
 	r.Eventually("the oldest output to go", func() bool { return r.Read(r.State+"/jobs/job/2.log") == "" })
+	if r.Exists(r.State + "/logs/job.log.4") {
+		t.Error("the second copy of that output is still there")
+	}
 	if len(r.Runs("job")) != 8 || r.Read(r.State+"/jobs/job/7.log") == "" || !r.Exists(work) {
 		t.Error("more than the oldest output has gone")
 	}

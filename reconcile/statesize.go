@@ -35,7 +35,10 @@ func (c *Controller) limitStateSize() {
 		excess := status.Size(string(c.opts.Dir)) - limit
 		pause = max(minMeasurePause, measureShare*time.Since(began))
 		if excess > 0 {
+			// A job's log is a second copy of its runs' output, and a resident's is the only one.
+			excess = c.trimOlderLogs(excess, true)
 			excess = c.trimOutput(excess)
+			excess = c.trimOlderLogs(excess, false)
 		}
 		c.reportOversize(limit, excess)
 	}
@@ -49,6 +52,16 @@ func (c *Controller) sleep(d time.Duration) bool {
 	case <-c.background.Done():
 		return false
 	}
+}
+
+// trimOlderLogs removes rotated logs, of jobs or of the other harnesses, and returns how much of excess is left.
+func (c *Controller) trimOlderLogs(excess int64, ofJobs bool) int64 {
+	for name, def := range c.Snapshot().Harnesses {
+		if excess > 0 && def.IsJob() == ofJobs {
+			excess -= c.opts.Logs.RemoveOlder(c.opts.Dir.Log(name), excess)
+		}
+	}
+	return excess
 }
 
 // trimOutput removes the output of the oldest finished runs, and returns how much of excess is left.

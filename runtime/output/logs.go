@@ -4,6 +4,8 @@ package output
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,7 @@ import (
 const (
 	defaultLogMax    = 8 << 20
 	defaultRunLogMax = 1 << 30
+	failureLasts     = 10 * time.Second
 
 	notePrefix = "[harness] "
 )
@@ -41,8 +44,10 @@ type Logs struct {
 }
 
 type writeFailure struct {
-	path string
-	err  error
+	// path is "" once the file is closed, and expires is then when the failure stops counting.
+	path    string
+	expires time.Time
+	err     error
 }
 
 // NewLogs returns a Logs with the default limits.
@@ -59,17 +64,17 @@ func (l *Logs) SetLimits(logMax, runLogMax int64) {
 	l.runLogMax.Store(runLogMax)
 }
 
-// Err returns the last write error. A later write to the same file clears it, or a write to any file
-// once that one is closed.
+// Err returns the last write error. A later write to the same file clears it. Once that
+// file is closed, a write to any file does, or the passing of failureLasts.
 func (l *Logs) Err() error {
-	if f := l.failure.Load(); f != nil {
+	if f := l.failure.Load(); f != nil && (f.path != "" || l.now().Before(f.expires)) {
 		return f.err
 	}
 	return nil
 }
 
 func (l *Logs) failed(path string, err error, first bool) {
-	l.failure.Store(&writeFailure{path, fmt.Errorf("write log: %w", err)})
+	l.failure.Store(&writeFailure{path: path, err: fmt.Errorf("write log: %w", err)})
 	if first {
 		l.log.Error(err, "cannot write a log; its process goes on and its output is dropped", "path", path)
 	}
@@ -95,6 +100,16 @@ func (l *Logs) Remove(logPath string) error {
 		errs = append(errs, removeLog(path))
 	}
 	return errors.Join(errs...)
+}
+
+// RemoveOlder deletes the older files of a durable log, oldest first, until it has freed enough bytes.
+func (l *Logs) RemoveOlder(logPath string, enough int64) (freed int64) {
+	for _, path := range slices.Backward(generations(logPath)[1:]) {
+		if info, err := os.Stat(path); freed < enough && err == nil && removeLog(path) == nil {
+			freed += info.Size()
+		}
+	}
+	return freed
 }
 
 func (l *Logs) acquire(path string, kind fileKind) *file {
@@ -123,6 +138,6 @@ func (l *Logs) release(f *file) {
 	}
 	f.close()
 	if failure := l.failure.Load(); failure != nil && failure.path == f.path {
-		l.failure.CompareAndSwap(failure, &writeFailure{err: failure.err})
+		l.failure.CompareAndSwap(failure, &writeFailure{expires: l.now().Add(failureLasts), err: failure.err})
 	}
 }

@@ -27,7 +27,7 @@ func (e *exam) checkStorage() string {
 	}
 	if e.daemon != nil && e.daemon.StorageWarning != "" {
 		e.add(Warn, "", e.daemon.StorageWarning,
-			"Raise max_state_size under [daemon], retry the unhandled events, or clear out work/ and worktrees/ in "+short+".")
+			"Raise max_state_size or lower log_max_size under [daemon], retry the unhandled events, or clear out work/ and worktrees/ in "+short+".")
 	}
 	for _, incident := range dir.Incidents() {
 		e.add(Warn, "", incident.Text, "Once you have dealt with that, delete "+short+"/"+incident.File+".")
