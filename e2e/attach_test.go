@@ -123,7 +123,7 @@ triggers = ["manual"]`)
 	r.Write("gate", "")
 	tty.Shows("finished")
 	r.WaitRun("job", 1, "success")
-	if r.Read("prompt") != "the prompt" || r.Read("typed") != "" || tty.Wait() != 0 {
+	if r.Read("prompt") != "the prompt" || strings.Contains(r.Read("typed"), "keys") || tty.Wait() != 0 {
 		t.Errorf("the child read %q and %q", r.Read("prompt"), r.Read("typed"))
 	}
 }

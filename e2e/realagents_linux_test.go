@@ -100,7 +100,7 @@ func realOneShots(t *testing.T, a realAgent) {
 		case req.Says("front matter"):
 			return mock.Reply{Text: "Nothing done."}
 		}
-		return mock.RunThenSay(req, "pwd -P > where", "All done.")
+		return mock.RunThenSay(req, "pwd -P > where; env > tool.env", "All done.")
 	})
 	r.Write("my repo.v1/README", "")
 	r.Check(os.Symlink("my repo.v1", r.Path("link")))
@@ -117,6 +117,7 @@ func realOneShots(t *testing.T, a realAgent) {
 	if got := r.Read("link/where"); got != r.Path("my repo.v1")+"\n" {
 		t.Errorf("the tool ran in %q", got)
 	}
+	wantMarksDropped(t, r, linesOf(r, "link/tool.env"))
 	if used.ModelCalls != 2 || used.ToolCalls != 1 || used.DeniedTools != 0 || !r.Exists(used.Transcript) || (used.CostUSD != nil) != a.cost {
 		t.Errorf("usage %+v", used)
 	}

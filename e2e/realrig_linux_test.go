@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -83,4 +84,18 @@ func realRig(t *testing.T, executable string, script func(mock.Request) mock.Rep
 		}
 	})
 	return r, model
+}
+
+// wantMarksDropped starts a daemon with the variables of its own that an agent gave to a tool.
+func wantMarksDropped(t *testing.T, agent *rig.Rig, toolEnv []string) {
+	ownName := regexp.MustCompile(`^(CLAUDE|CODEX|OPENCODE|CRUSH|OMP|PI_CODING|AI_AGENT|AGENT)`)
+	marks := slices.DeleteFunc(toolEnv, func(v string) bool { return !ownName.MatchString(v) || slices.Contains(agent.Env, v) })
+	r := rig.New(t)
+	r.Env = append(r.Env, marks...)
+	r.Start(residentTable("web", "", "probe", "record=webs", "hang"))
+	for name := range r.Probes("webs", 1)[0].Env {
+		if ownName.MatchString(name) {
+			t.Errorf("a child inherits %s", name)
+		}
+	}
 }

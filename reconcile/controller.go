@@ -105,7 +105,7 @@ func New(opts Options) *Controller {
 		config:     newConfig(&spec.Snapshot{}, opts.Intent),
 		harnesses:  map[string]*harness{},
 		processes:  map[string]*process{},
-		fleet:      fleet{blocked: map[*harness]struct{}{}, wanting: map[*harness]time.Time{}},
+		fleet:      newFleet(),
 		unsaved:    unsaved{harnesses: map[*harness]struct{}{}, settings: map[string]string{}},
 		sparing:    map[*harness]struct{}{},
 	}

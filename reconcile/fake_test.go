@@ -140,8 +140,8 @@ func (f *fakeRunner) loseProcesses() {
 	})
 }
 
-func (f *fakeRunner) Stop(token string) { f.exit(token, 143) }
-func (f *fakeRunner) Kill(token string) { f.exit(token, 137) }
+func (f *fakeRunner) Stop(token string, _ runner.StopPolicy) { f.exit(token, 143) }
+func (f *fakeRunner) Kill(token string)                      { f.exit(token, 137) }
 
 func (f *fakeRunner) Checkpoint(token string, data []byte) {
 	f.set(func() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"harness/reconcile/plan"
@@ -18,6 +19,8 @@ type fleet struct {
 	wanting map[*harness]time.Time
 	// blocked holds the residents that wait for a dependency.
 	blocked map[*harness]struct{}
+	// dependents holds, by name, the residents whose process has that name in "after".
+	dependents map[string]map[*harness]struct{}
 
 	// day, cost and quota are recomputed when stale.
 	stale bool
@@ -25,6 +28,14 @@ type fleet struct {
 	cost  float64
 	spent bool
 	quota map[string]time.Time
+}
+
+func newFleet() fleet {
+	return fleet{
+		wanting:    map[*harness]time.Time{},
+		blocked:    map[*harness]struct{}{},
+		dependents: map[string]map[*harness]struct{}{},
+	}
 }
 
 // worldOf gives the planner what the other harnesses mean for one.
@@ -38,6 +49,12 @@ func (c *Controller) worldOf(h *harness) plan.World {
 			}
 		}
 	}
+	for dependent := range c.fleet.dependents[h.name] {
+		if plan.IsStopping(c.config.desired(dependent.name, dependent.def), dependent.observed, c.world()) {
+			w.Dependents = append(w.Dependents, dependent.name)
+		}
+	}
+	slices.Sort(w.Dependents)
 	return w
 }
 
@@ -56,7 +73,35 @@ func (c *Controller) setObserved(h *harness, next plan.Observed) {
 	if !next.Quota.Until.Equal(old.Quota.Until) || costOf(next.Today) != costOf(old.Today) {
 		c.fleet.stale = true
 	}
+	c.setDependencies(h, dependenciesOf(old), dependenciesOf(&next))
 	h.observed = next
+}
+
+func dependenciesOf(o *plan.Observed) []string {
+	if len(o.Processes) == 0 {
+		return nil
+	}
+	return o.Processes[0].Spec.After
+}
+
+// setDependencies keeps fleet.dependents, and has those planned whose stop may be waiting for h.
+func (c *Controller) setDependencies(h *harness, old, next []string) {
+	dependents := c.fleet.dependents
+	for _, name := range old {
+		delete(dependents[name], h)
+		if len(dependents[name]) == 0 {
+			delete(dependents, name)
+		}
+		if dependency := c.harnesses[name]; dependency != nil && dependency.status.Reason == status.ReasonDependents {
+			c.enqueue(dependency)
+		}
+	}
+	for _, name := range next {
+		if dependents[name] == nil {
+			dependents[name] = map[*harness]struct{}{}
+		}
+		dependents[name][h] = struct{}{}
+	}
 }
 
 func runsIn(o *plan.Observed) (n int) {

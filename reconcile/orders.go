@@ -158,7 +158,9 @@ func (c *Controller) WaitStable(ctx context.Context, names ...string) error {
 			h := c.harnesses[name]
 			return h != nil && slices.ContainsFunc(h.observed.Processes, func(proc plan.Process) bool {
 				// A run's start may wait on git for minutes, and its record tells how it went.
-				return proc.Exit == nil && (proc.Stop != nil || (proc.Started == nil && proc.Run == nil))
+				starting := proc.Started == nil && proc.Run == nil
+				stopping := proc.Stop != nil || h.status.Reason == status.ReasonDependents
+				return proc.Exit == nil && (starting || stopping)
 			})
 		})
 	})

@@ -164,7 +164,7 @@ func (c *Controller) terminate(proc *plan.Process) {
 		p.cancelStart() // if that comes too late, started calls terminate again
 	default:
 		c.runner.Checkpoint(proc.Token, checkpointOf(proc))
-		c.runner.Stop(proc.Token)
+		c.runner.Stop(proc.Token, proc.Spec.StopPolicy)
 	}
 }
 
@@ -172,7 +172,11 @@ func (c *Controller) release(proc *plan.Process) {
 	c.runner.Release(proc.Token)
 	delete(c.processes, proc.Token)
 	if proc.Run == nil && proc.Started != nil {
-		c.log.Info("exited", append(logKeys(proc), exitKeys(proc.Exit.Code, proc.Exit.Signal)...)...)
+		fields := append(logKeys(proc), exitKeys(proc.Exit.Code, proc.Exit.Signal)...)
+		if proc.Exit.Reason != "" {
+			fields = append(fields, "reason", proc.Exit.Reason)
+		}
+		c.log.Info("exited", fields...)
 	}
 }
 
@@ -201,7 +205,7 @@ func (o observer) Used(token string, totals agent.Totals) {
 }
 
 func (o observer) Exited(token string, e runner.Exit) {
-	exit := &plan.Exit{Exit: status.Exit{At: e.At, Code: e.Code, Signal: e.Signal}, Awake: e.Awake}
+	exit := plan.ExitOf(e)
 	o.update(token, func(p *process, proc *plan.Process) {
 		if p.cancelStart != nil {
 			p.earlyExit = exit

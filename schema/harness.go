@@ -41,6 +41,23 @@ const (
 	ChangeHold    OnChange = "hold"
 )
 
+// Signal is the name of a signal, such as "SIGINT".
+type Signal string
+
+// SignalTerm is the default stop_signal.
+const SignalTerm Signal = "SIGTERM"
+
+const signalPrefix = "SIG"
+
+// StopTarget says which processes get the stop signal.
+type StopTarget string
+
+// The values of stop_target.
+const (
+	StopAll  StopTarget = "all"
+	StopMain StopTarget = "main"
+)
+
 // Overlap says what a firing does while an earlier one is still in flight.
 type Overlap string
 
@@ -84,7 +101,9 @@ const Unlimited = -1
 
 // Health is the probe that decides whether a resident is ready.
 type Health struct {
+	// Exactly one of Argv and URL is set.
 	Argv     []string
+	URL      string
 	Interval time.Duration
 	Timeout  time.Duration
 	// Grace follows a start or a wake; failures during it are not counted.
@@ -126,6 +145,10 @@ type Harness struct {
 	RestartDelay time.Duration
 	MaxRestarts  int
 	StopGrace    time.Duration
+	StopSignal   Signal
+	StopTarget   StopTarget
+	MaxMemory    int64
+	MaxProcesses int
 	OnChange     OnChange
 	After        []string
 	Health       *Health
@@ -143,6 +166,7 @@ type Harness struct {
 
 	Timeout       time.Duration
 	StallTimeout  time.Duration
+	Interactive   bool
 	KeepRuns      int
 	MaxQueue      int
 	OnOverlap     Overlap
@@ -172,6 +196,9 @@ func (h *Harness) IsJob() bool { return h.Schedule != nil || len(h.Triggers) > 0
 
 // IsOneShot reports whether the process is expected to end by itself.
 func (h *Harness) IsOneShot() bool { return h.IsJob() || h.HasPrompt() }
+
+// IsUnattended reports whether its runs must never wait for a person.
+func (h *Harness) IsUnattended() bool { return h.IsJob() && !h.Interactive }
 
 // Observed returns the agent whose transcripts tell what the harness does, or "".
 func (h *Harness) Observed() Kind {

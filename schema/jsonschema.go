@@ -97,7 +97,9 @@ func (k *Key) valueSchema(o Origin) *JSONSchema {
 	case TypeFilter:
 		return filterSchema()
 	case TypeHealth:
-		return tableSchema(SectionHealth, o)
+		probe := tableSchema(SectionHealth, o)
+		probe.AnyOf = []*JSONSchema{{Required: []string{"argv"}}, {Required: []string{"url"}}}
+		return probe
 	default:
 		return &JSONSchema{Type: "string", Enum: k.Enum, MinLength: least}
 	}

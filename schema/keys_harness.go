@@ -99,7 +99,12 @@ func harnessKeys() []*Key {
 			Help:        "Which exits are followed by another start. `unless-stopped` is the same as `always`; a one-shot takes neither."},
 		{Name: "restart_delay", field: "RestartDelay", Type: TypeDuration, Default: "0s", needs: []*need{restarts}, Help: "The wait before a restart."},
 		{Name: "max_restarts", field: "MaxRestarts", Type: TypeInt, DefaultNote: "unlimited; 3 for a job", needs: []*need{restarts}, Help: "How many restarts in a row to try before giving up."},
-		{Name: "stop_grace", field: "StopGrace", Type: TypeDuration, Default: "10s", Help: "The time from SIGTERM to SIGKILL."},
+		{Name: "stop_grace", field: "StopGrace", Type: TypeDuration, Default: "10s", Help: "The time from `stop_signal` to SIGKILL."},
+		{Name: "stop_signal", field: "StopSignal", Type: TypeString, Enum: stopSignals(), Default: string(SignalTerm), Help: "The signal that asks the process to stop."},
+		{Name: "stop_target", field: "StopTarget", Type: TypeString, Enum: texts(StopAll, StopMain), Default: string(StopAll),
+			Help: "Who gets `stop_signal`: the whole tree, or only the first process, for a master that drains its own workers."},
+		{Name: "max_memory", field: "MaxMemory", Type: TypeSize, Process: true, traits: positive, Help: "Kill the process and its descendants when together they use more memory than this."},
+		{Name: "max_processes", field: "MaxProcesses", Type: TypeInt, Process: true, traits: positive, Help: "Kill the process and its descendants when there are more of them than this."},
 		{Name: "on_change", field: "OnChange", Type: TypeString, Enum: texts(ChangeRestart, ChangeHold), needs: []*need{resident},
 			DefaultNote: "`hold` for agent kinds, else `restart`",
 			Help:        "Whether a running resident is restarted when an edit changes what it executes."},
@@ -118,6 +123,7 @@ func harnessKeys() []*Key {
 
 		{Group: "Runs", Name: "timeout", field: "Timeout", Type: TypeDuration, Default: "1h", needs: []*need{job}, Help: "Stop a run after this much time awake; 0 for no limit."},
 		{Name: "stall_timeout", field: "StallTimeout", Type: TypeDuration, reach: operatorOnly, traits: positive, needs: []*need{job}, Help: "Stop a run that shows no output and no transcript activity for this long."},
+		{Name: "interactive", field: "Interactive", Type: TypeBool, Default: false, needs: []*need{job}, Help: "Let a run wait for someone to attach and answer. Otherwise a question gets end-of-file, and no pager opens."},
 		{Name: "on_overlap", field: "OnOverlap", Type: TypeString, Enum: texts(OverlapSkip, OverlapQueue, OverlapReplace), needs: []*need{job},
 			DefaultNote: "`queue` with `triggers`, else `skip`", Help: "What a firing does while an earlier run is in flight."},
 		{Name: "max_queue", field: "MaxQueue", Type: TypeInt, Default: int64(1000), traits: positive, needs: []*need{job}, Help: "The most runs that may wait."},
@@ -153,10 +159,21 @@ func harnessKeys() []*Key {
 
 func healthKeys() []*Key {
 	return []*Key{
-		{Name: "argv", field: "Argv", Type: TypeList, Required: true, Help: "The probe, run with the harness's workdir and environment. Exit code 0 means healthy."},
+		{Name: "argv", field: "Argv", Type: TypeList, Help: "A program, run with the harness's workdir and environment. Exit code 0 means healthy. Set this or `url`."},
+		{Name: "url", field: "URL", Type: TypeString, check: checkHealthURL, Help: "An address to GET. A status from 200 to 399 means healthy."},
 		{Name: "interval", field: "Interval", Type: TypeDuration, Default: "10s", traits: positive, Help: "The time between probes."},
 		{Name: "timeout", field: "Timeout", Type: TypeDuration, Default: "5s", traits: positive, Help: "A probe that takes longer has failed."},
 		{Name: "failures", field: "Failures", Type: TypeInt, Default: int64(3), traits: positive, Help: "How many failures in a row restart the process."},
 		{Name: "grace", field: "Grace", Type: TypeDuration, Default: "30s", Help: "Failures this soon after a start, or after the machine wakes, are not counted."},
 	}
+}
+
+// stopSignals lists each name with its SIG, as systemd has it, and without, as supervisord does.
+func stopSignals() []string {
+	short := []string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "WINCH", "KILL"}
+	var names []string
+	for _, name := range short {
+		names = append(names, signalPrefix+name)
+	}
+	return append(names, short...)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"harness/schema/envfile"
 )
@@ -62,6 +63,7 @@ func (d *decoder) applyDefaults(h *Harness) {
 	if h.Restart == unlessStopped {
 		h.Restart = RestartAlways
 	}
+	h.StopSignal = Signal(signalPrefix + strings.TrimPrefix(string(h.StopSignal), signalPrefix))
 	if h.Restart == "" {
 		h.Restart = choose(resident && d.ctx.Origin != Scratchpad, RestartAlways, RestartNo)
 	}
@@ -159,6 +161,20 @@ func (d *decoder) health(key string) *Health {
 	inner := &decoder{ctx: d.ctx, path: append(slices.Clip(d.path), key), table: table}
 	inner.fill(SectionHealth, health)
 	inner.program(health.Argv)
+	switch {
+	case inner.has("argv") && inner.has("url"):
+		inner.fail("url", "url cannot be set with argv; keep one of them")
+	case !inner.has("argv") && !inner.has("url") && inner.valid("argv", "url"):
+		inner.fail("argv", `argv or url is missing; add argv = ["probe"], or url = "http://127.0.0.1:8080/health"`)
+	}
 	d.problems = append(d.problems, inner.problems...)
 	return health
+}
+
+func checkHealthURL(s string) error {
+	u, err := parseWebURL(s)
+	if err == nil && (u.User != nil || strings.Contains(s, "${")) {
+		return errors.New("it takes no credentials and no variables; for those, use argv with a program such as curl")
+	}
+	return err
 }

@@ -142,7 +142,11 @@ func (r *resolver) harness(def *schema.Harness) *Harness {
 	maps.Copy(env, vars)
 	maps.Copy(env, def.Env)
 	// These fields are spelt out so that a release which adds a key restarts nothing.
-	h.setDigests(digest(def.Kind, def.Argv, append([]string{}, def.Args...), def.Model, def.Workdir, h.PackageDir, env))
+	executed := []any{def.Kind, def.Argv, append([]string{}, def.Args...), def.Model, def.Workdir, h.PackageDir, env}
+	if def.MaxMemory > 0 || def.MaxProcesses > 0 {
+		executed = append(executed, def.MaxMemory, def.MaxProcesses)
+	}
+	h.setDigests(digest(executed...))
 	return h
 }
 

@@ -185,6 +185,8 @@ func failureText(r *status.Record) string {
 	switch {
 	case r.Reason == status.ReasonEventLost:
 		return "could not start, because its event file is missing or damaged"
+	case r.Reason == status.ReasonMaxMemory || r.Reason == status.ReasonMaxProcesses:
+		return r.Error
 	case r.Error != "":
 		return "could not start"
 	}

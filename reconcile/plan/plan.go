@@ -54,6 +54,8 @@ type World struct {
 	Slots int
 	// Blocked lists the harnesses in "after" that are not ready.
 	Blocked []string
+	// Dependents lists the harnesses that have this one in "after", and are to stop but still run.
+	Dependents []string
 	// QuotaUntil is when the usage limit of the harness's quota_group resets.
 	QuotaUntil time.Time
 	// FleetCost is today's cost of all harnesses, and FleetCap its cap or 0.
@@ -214,6 +216,7 @@ func (p *planner) applyEdit() {
 	s.SeenExec = p.desired.ExecDigest
 	s.Backoff = Backoff{}
 	s.StartHold.RetryAt = 0
+	s.WentToBackground = false
 	s.Unpriced = nil
 	s.Skipped = nil
 }

@@ -41,16 +41,25 @@ type Process struct {
 
 // ProcessSpec is what a process keeps of the definition that started it.
 type ProcessSpec struct {
-	Generation       int64         `json:"generation"`
-	ExecDigest       string        `json:"exec_digest"`
-	Kind             schema.Kind   `json:"kind"`
-	StopGrace        time.Duration `json:"stop_grace"`
-	Timeout          time.Duration `json:"timeout,omitempty"`
-	StallTimeout     time.Duration `json:"stall_timeout,omitempty"`
-	MaxTokens        int64         `json:"max_tokens,omitempty"`
-	MaxCostUSD       float64       `json:"max_cost_usd,omitempty"`
-	ReadsTranscripts bool          `json:"observed,omitempty"`
-	CostAtEnd        bool          `json:"cost_at_end,omitempty"`
+	Generation       int64             `json:"generation"`
+	ExecDigest       string            `json:"exec_digest"`
+	Kind             schema.Kind       `json:"kind"`
+	StopGrace        time.Duration     `json:"stop_grace"`
+	StopPolicy       runner.StopPolicy `json:"stop_policy,omitzero"`
+	After            []string          `json:"after,omitempty"`
+	Timeout          time.Duration     `json:"timeout,omitempty"`
+	StallTimeout     time.Duration     `json:"stall_timeout,omitempty"`
+	MaxTokens        int64             `json:"max_tokens,omitempty"`
+	MaxCostUSD       float64           `json:"max_cost_usd,omitempty"`
+	ReadsTranscripts bool              `json:"observed,omitempty"`
+	CostAtEnd        bool              `json:"cost_at_end,omitempty"`
+}
+
+// setStopping takes the keys that say how and when the process is stopped.
+func (s *ProcessSpec) setStopping(def *schema.Harness) {
+	s.StopGrace = def.StopGrace
+	s.StopPolicy = runner.StopPolicyOf(def)
+	s.After = def.After
 }
 
 // Stop is a termination in progress.
@@ -80,12 +89,24 @@ type Exit struct {
 	Awake time.Duration
 	// NotStarted is empty for a process that began, or may have.
 	NotStarted NotStarted
-	// Reason is set for a start that failed, and for a process that is lost.
+	// Reason is set for a start that failed, and for a process that is lost or was killed for a limit.
 	Reason      status.Reason
 	MissingPath string
+	// Leftovers counts the descendants that a resident left behind.
+	Leftovers int
 }
 
-func (e *Exit) succeeded() bool { return e.Code != nil && *e.Code == 0 }
+// ExitOf gives the planner's form to what a runner has reported.
+func ExitOf(e runner.Exit) *Exit {
+	exit := &Exit{Exit: status.Exit{At: e.At, Code: e.Code, Signal: e.Signal}, Awake: e.Awake, Leftovers: e.Leftovers}
+	if e.Exceeded != "" {
+		exit.Reason = status.Reason(e.Exceeded)
+		exit.Error = "was killed for going over " + e.Exceeded
+	}
+	return exit
+}
+
+func (e *Exit) succeeded() bool { return e.Code != nil && *e.Code == 0 && e.Reason == "" }
 
 // Meter is what the runner has seen of a process's agent.
 type Meter struct {
@@ -126,9 +147,10 @@ func (m Meter) spend() Spend {
 // spawn adds a process and asks for its start. run is nil for a process that has no record.
 func (p *planner) spawn(run *status.Record, why status.Reason) {
 	spec := ProcessSpec{
-		Generation: p.state.Generation, ExecDigest: p.desired.ExecDigest, Kind: p.def.Kind, StopGrace: p.def.StopGrace,
+		Generation: p.state.Generation, ExecDigest: p.desired.ExecDigest, Kind: p.def.Kind,
 		ReadsTranscripts: p.def.Observed() != "", CostAtEnd: p.desired.CostAtEnd,
 	}
+	spec.setStopping(p.def)
 	if run != nil {
 		spec.Timeout = p.def.Timeout
 		spec.StallTimeout = p.def.StallTimeout
@@ -172,11 +194,10 @@ func (p *planner) terminate(proc *Process, why status.Reason) {
 	if proc.Stop != nil || proc.Exit != nil {
 		return
 	}
-	grace := proc.Spec.StopGrace
 	if proc.Run == nil && p.def != nil {
-		grace = p.def.StopGrace
+		proc.Spec.setStopping(p.def)
 	}
-	proc.Stop = &Stop{Reason: why, At: p.world.Awake, Deadline: p.world.Awake + grace}
+	proc.Stop = &Stop{Reason: why, At: p.world.Awake, Deadline: p.world.Awake + proc.Spec.StopGrace}
 	p.doTo(*proc, Terminate, why)
 }
 

@@ -34,6 +34,31 @@ func (p *planner) planResident() {
 	default:
 		p.planStart()
 	}
+	p.explainBackground(proc)
+}
+
+// explainBackground replaces the status of a resident whose exits only seem to be successes. proc may be nil.
+func (p *planner) explainBackground(proc *Process) {
+	if !p.state.WentToBackground {
+		return
+	}
+	if proc != nil && proc.Stop == nil && !p.waitUntil(proc.Began+quickExit) {
+		p.state.WentToBackground = false
+		return
+	}
+	if now := &p.result.Status; now.Reason == status.ReasonExited || now.Reason == status.ReasonFlapping || now.Reason == status.ReasonMaxRestarts {
+		now.Reason = status.ReasonBackground
+		now.Message = "puts itself in the background, where it is stopped; make it stay in the foreground"
+	}
+}
+
+// IsStopping reports whether a harness has a process that is being stopped, or that a plan would now stop.
+func IsStopping(d Desired, o Observed, w World) bool {
+	p := newPlanner(d, o, w)
+	if len(o.Processes) == 0 || p.isJob() {
+		return false
+	}
+	return o.Processes[0].Stop != nil || p.whyStopped(true) != nil
 }
 
 // whyStopped says why the resident should not be running, or nil if it should.
@@ -115,7 +140,14 @@ func (p *planner) closed() *Status {
 }
 
 func (p *planner) planRunning(proc *Process, stopped *Status) {
+	if p.def != nil {
+		proc.Spec.setStopping(p.def)
+	}
 	switch {
+	case stopped != nil && proc.Stop == nil && len(p.world.Dependents) > 0:
+		message := "waiting for " + strings.Join(p.world.Dependents, ", ") + " to stop first"
+		p.result.Status = Status{State: status.Stopping, Reason: status.ReasonDependents, Message: message}
+		return
 	case stopped != nil:
 		if stopped.Reason == status.ReasonBudget && proc.Stop == nil {
 			p.alert(schema.AlertBudget, nil, "is stopped: "+stopped.Message)
@@ -215,6 +247,9 @@ func (p *planner) residentExited(proc Process) {
 		return
 	}
 	failed := unhealthy || !proc.Exit.succeeded()
+	// The hang-up of its terminal may end what it left before that is counted, so one sighting stands.
+	quick := !failed && proc.Exit.Awake-proc.Began < quickExit+proc.Spec.StopGrace
+	p.state.WentToBackground = quick && (proc.Exit.Leftovers > 0 || p.state.WentToBackground)
 	if failed {
 		p.state.Failures++
 	} else {
@@ -227,6 +262,9 @@ func (p *planner) residentExited(proc Process) {
 	case again && p.mayRestart(p.state.Backoff.Attempts):
 		p.state.Backoff.Attempts++
 		p.state.RestartReason = status.ReasonExited
+		if proc.Exit.Reason == status.ReasonMaxMemory || proc.Exit.Reason == status.ReasonMaxProcesses {
+			p.state.RestartReason = proc.Exit.Reason
+		}
 		if unhealthy {
 			p.state.RestartReason = status.ReasonUnhealthy
 		}

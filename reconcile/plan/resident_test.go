@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"harness/runtime/runner"
 	"harness/schema"
 	"harness/status"
 )
@@ -176,6 +177,31 @@ func TestDependenciesGateOnlyTheStart(t *testing.T) {
 	s.w.Blocked = []string{"db"}
 	s.plan()
 	s.wantState(status.Running, status.ReasonRunning)
+}
+
+func TestAStopWaitsForDependentsAndThenGetsItsWholeGrace(t *testing.T) {
+	s := newSim(t, monday, "enabled = true")
+	s.w.Dependents = []string{"api"}
+	s.remove()
+	s.pass(time.Minute)
+	s.wantState(status.Stopping, status.ReasonDependents)
+	s.wantCount(Terminate, 0)
+	s.w.Dependents = nil
+	s.plan()
+	s.pass(10*time.Second - 1)
+	s.wantCount(Terminate, 1)
+	s.wantCount(Kill, 0)
+}
+
+func TestAResidentThatLeavesDescendantsIsSaidToGoToTheBackground(t *testing.T) {
+	s := newSim(t, monday, "enabled = true\nrestart_delay = '1s'")
+	s.o.Processes[0].Exit = ExitOf(runner.Exit{Code: new(0), Awake: s.w.Awake, Leftovers: 1})
+	s.plan()
+	s.wantState(status.Starting, status.ReasonBackground)
+	s.pass(time.Second)
+	s.pass(time.Minute)
+	s.exit(0)
+	s.wantState(status.Starting, status.ReasonExited)
 }
 
 func TestHealth(t *testing.T) {

@@ -36,6 +36,8 @@ type PersistedState struct {
 	// Terminal is Failed or Completed when no restart follows the last exit.
 	Terminal status.State `json:"settled,omitempty"`
 	LastExit *status.Exit `json:"last_exit,omitempty"`
+	// WentToBackground is true once a resident has exited 0 at once and left descendants, until one stays up.
+	WentToBackground bool `json:"went_to_background,omitempty"`
 	// Requested is true from `start` of a one-shot that is no job until it is terminal.
 	Requested bool `json:"requested,omitempty"`
 	// ClosedAt is when a running resident was first seen outside its hours.

@@ -16,6 +16,10 @@ type Exit struct {
 	Signal string        `json:"signal,omitempty"`
 	At     time.Time     `json:"at"`
 	Awake  time.Duration `json:"awake"`
+	// Exceeded names the limit for which its tree was killed, or is "".
+	Exceeded Limit `json:"exceeded,omitempty"`
+	// Leftovers counts the descendants that Command.EndsTree had stopped.
+	Leftovers int `json:"leftovers,omitempty"`
 }
 
 func exitOf(status syscall.WaitStatus) *Exit {
@@ -33,8 +37,12 @@ type child struct {
 	// waiting holds the ids of the requests that wait for its spawn, and is nil afterwards.
 	waiting []uint64
 	process
-	pipes bool
-	grace time.Duration
+	pipes    bool
+	endsTree bool
+	policy   StopPolicy
+	grace    time.Duration
+	limits   Limits
+	exceeded Limit
 	// slot is its place in the roster.
 	slot int64
 
@@ -44,6 +52,10 @@ type child struct {
 	// stopSignal is the strongest signal asked for, and stoppedAt the time of the first, by Awake.
 	stopSignal syscall.Signal
 	stoppedAt  time.Duration
+	// mainOnly keeps stopSignal from its descendants while it runs.
+	mainOnly bool
+	// exitHeld is set while it waits at its exit for releaseExit.
+	exitHeld bool
 	// tree is the process and its descendants, as last seen during a stop.
 	tree []processInfo
 	exit *Exit
@@ -80,9 +92,9 @@ func (k *keeper) list() {
 func (k *keeper) handleChildRequest(c *child, m *message) {
 	switch m.Op {
 	case opTerminate:
-		k.stop(c, syscall.SIGTERM)
+		k.terminate(c, m.Stop)
 	case opKill:
-		k.stop(c, syscall.SIGKILL)
+		k.kill(c)
 	case opBlob:
 		c.blob = m.Blob
 	case opPark:
@@ -99,20 +111,26 @@ func (k *keeper) handleChildRequest(c *child, m *message) {
 func (k *keeper) childExited(c *child, status syscall.WaitStatus) {
 	delete(k.running, c.identity.PID)
 	c.exit = exitOf(status)
-	if c.stopSignal != 0 {
-		k.stops.lingering[c] = struct{}{}
-		k.stops.pollDue = true
-		k.stops.pollInterval = 0
-		return
+	c.exitHeld = false
+	switch {
+	case c.stopSignal != 0:
+		k.awaitTree(c)
+	case c.endsTree:
+		k.endTree(c)
+	default:
+		if c.pipes {
+			sendSignal(-c.identity.PID, syscall.SIGHUP) // as a terminal would have done
+		}
+		k.finish(c)
 	}
-	if c.pipes {
-		sendSignal(-c.identity.PID, syscall.SIGHUP) // as a terminal would have done
-	}
-	k.finish(c)
 }
 
 func (k *keeper) finish(c *child) {
 	c.finished = true
+	c.exit.Exceeded = c.exceeded
+	if killedForMemory(c.cgroup) {
+		c.exit.Exceeded = MemoryLimit
+	}
 	k.roster.remove(c.slot)
 	if k.controller != nil && k.controller.listed {
 		k.send(&message{Op: opExit, Token: c.token, Exit: c.exit})

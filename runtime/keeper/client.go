@@ -43,12 +43,16 @@ type Command struct {
 	Stdin []byte
 	// Pipes gives it pipes for stdout and stderr, and no terminal.
 	Pipes bool
-	// Grace is its time from SIGTERM to SIGKILL when there is no controller to stop it.
+	// Stop and Grace say how the keeper stops it when no controller asks.
+	Stop  StopPolicy
 	Grace time.Duration
+	// EndsTree has its descendants stopped when it exits.
+	EndsTree bool
+	// IgnoresHangUp starts it with SIGHUP ignored, so that its descendants outlive it.
+	IgnoresHangUp bool
+	Limits        Limits
 	// Blob is kept for later controllers.
 	Blob []byte
-	// Requires lists the features without which it must not start.
-	Requires []Feature
 }
 
 // Process is one that the keeper holds.
@@ -241,7 +245,7 @@ func (c *Client) Resume() error { return c.do(&message{Op: opResume}) }
 // exec, it fails with ErrOldKeeper, and with EMFILE or EAGAIN when the daemon is near its limit on open
 // files or on processes. The caller must have seen that the command's file systems answer: see helper.AwaitMounts.
 func (c *Client) Spawn(cmd Command) (Process, error) {
-	if err := c.info.require(cmd.Requires); err != nil {
+	if err := c.info.require(cmd.requires()); err != nil {
 		return Process{}, err
 	}
 	if err := checkDescriptorReserve(); err != nil {
@@ -255,6 +259,11 @@ func (c *Client) Spawn(cmd Command) (Process, error) {
 		Pipes: cmd.Pipes,
 		Stdin: cmd.Stdin != nil,
 		Grace: cmd.Grace,
+
+		Stop:          cmd.Stop,
+		EndsTree:      cmd.EndsTree,
+		IgnoresHangUp: cmd.IgnoresHangUp,
+		Limits:        cmd.Limits,
 	}
 	reply, err := c.call(&message{Op: opSpawn, Token: cmd.Token, Blob: cmd.Blob, Exec: exec, body: cmd.Stdin})
 	if err != nil {
@@ -271,10 +280,12 @@ func processOf(m *message) Process {
 	return p
 }
 
-// Terminate sends SIGTERM to a whole tree. Its exit is reported once all of the tree has gone.
-func (c *Client) Terminate(token string) { c.send(&message{Op: opTerminate, Token: token}) }
+// Terminate asks a tree to end. Its exit is reported once all of the tree has gone.
+func (c *Client) Terminate(token string, how StopPolicy) {
+	c.send(&message{Op: opTerminate, Token: token, Stop: how})
+}
 
-// Kill is Terminate with SIGKILL.
+// Kill is Terminate with SIGKILL for the whole tree.
 func (c *Client) Kill(token string) { c.send(&message{Op: opKill, Token: token}) }
 
 // SetBlob replaces a process's blob.

@@ -14,7 +14,7 @@ const renewKeeper = "stop the daemon and start it again"
 var ErrOldKeeper = errors.New("the running keeper is too old")
 
 // Feature is something that a keeper can do and the keeper of 0.1.0 cannot. An older keeper skips
-// a field that it does not know, so each new field of a spawn needs a Feature in Command.Requires.
+// a field that it does not know, so each new demand of a config needs a Feature in Command.requires.
 type Feature string
 
 // The features. Their values are part of the protocol.
@@ -22,6 +22,9 @@ const (
 	FeatureWatchdog     Feature = "watchdog"
 	FeatureSpawnLimits  Feature = "spawn-limits"
 	FeatureRestoreState Feature = "restore-state"
+	FeatureWholeTree    Feature = "whole-tree"
+	FeatureStopPolicy   Feature = "stop-policy"
+	FeatureTreeLimits   Feature = "tree-limits"
 )
 
 // features completes the sentence "The keeper cannot ..." for each feature of this release.
@@ -29,6 +32,9 @@ var features = map[Feature]string{
 	FeatureWatchdog:     "replace a controller that hangs (the watchdog)",
 	FeatureSpawnLimits:  "outlast the limits on processes and open files",
 	FeatureRestoreState: "restore its lock and roster if they are deleted",
+	FeatureWholeTree:    "end all that a resident started, or spare what a job put in the background",
+	FeatureStopPolicy:   "apply stop_signal and stop_target",
+	FeatureTreeLimits:   "apply max_memory and max_processes",
 }
 
 func allFeatures() []Feature { return slices.Sorted(maps.Keys(features)) }
@@ -42,6 +48,18 @@ func (i Info) Lacks() []string {
 		}
 	}
 	return lacks
+}
+
+// requires lists the features without which a command must not start. FeatureWholeTree is not among
+// them: no config asks for it, and under an older keeper a process goes on as it did before the upgrade.
+func (c Command) requires() (required []Feature) {
+	if !c.Stop.isDefault() {
+		required = append(required, FeatureStopPolicy)
+	}
+	if c.Limits != (Limits{}) {
+		required = append(required, FeatureTreeLimits)
+	}
+	return required
 }
 
 // require returns ErrOldKeeper, with the upgrade step, unless the keeper has all of the features.

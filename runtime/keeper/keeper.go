@@ -22,6 +22,9 @@ import (
 // backlog is how many requests can be taken in one turn, and so share one look at the process table.
 const backlog = 1024
 
+// signals gets those that the keeper acts on or discards, but for SIGCHLD.
+var signals = make(chan os.Signal, 8)
+
 // Options says how to start a controller.
 type Options struct {
 	Executable string
@@ -59,6 +62,8 @@ type keeper struct {
 	spawning   int
 	earlyExits map[int]syscall.WaitStatus
 	stops      stopState
+	// watchingLimits is set while watchLimits has a look under way or planned.
+	watchingLimits bool
 }
 
 // Run runs the keeper. It first ends what an earlier one left running. It returns once the
@@ -68,7 +73,6 @@ func Run(o Options) error {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	// Exec resets a signal that is caught, whereas one that we were started ignoring would stay ignored in every child.
-	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE,
 		syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGCONT)
 
@@ -107,14 +111,14 @@ func Run(o Options) error {
 	}
 	defer k.roster.close()
 
-	k.loop(exits, signals)
+	k.loop(exits)
 	for name := range k.listeners {
 		k.unlisten(name)
 	}
 	return k.shutdown.err
 }
 
-func (k *keeper) loop(exits, signals <-chan os.Signal) {
+func (k *keeper) loop(exits <-chan os.Signal) {
 	k.startController()
 	for !k.finished() {
 		select {
@@ -159,6 +163,8 @@ func (k *keeper) reap() {
 		case errors.Is(err, syscall.EINTR):
 		case pid <= 0:
 			return
+		case k.running[pid] != nil && status.Stopped():
+			k.traceStopped(k.running[pid], status)
 		case k.running[pid] != nil:
 			k.childExited(k.running[pid], status)
 		case k.controller != nil && pid == k.controller.pid:

@@ -113,11 +113,16 @@ func (s *leftoverSearch) ownerOf(id Identity) (rosterEntry, bool) {
 	if owner := s.leaders[id.PID]; owner.Identity == id {
 		return owner, true
 	}
-	for _, v := range environOf(id.PID) {
+	owner, ok := s.tokens[tokenOf(id.PID)]
+	return owner, ok
+}
+
+// tokenOf returns the token in a process's environment, or "".
+func tokenOf(pid int) string {
+	for _, v := range environOf(pid) {
 		if token, ok := strings.CutPrefix(v, tokenVariable+"="); ok {
-			owner, ok := s.tokens[token]
-			return owner, ok
+			return token
 		}
 	}
-	return rosterEntry{}, false
+	return ""
 }

@@ -35,7 +35,7 @@ const (
 	opList      op = "list"      // answered by an opHeld for each process; opExit follows from then on
 	opResume    op = "resume"    // output is being read again, so what was parked is stale
 	opSpawn     op = "spawn"     // Token, Exec, Blob, and stdin as the body; replies like opHeld
-	opTerminate op = "terminate" // Token
+	opTerminate op = "terminate" // Token, Stop
 	opKill      op = "kill"      // Token
 	opBlob      op = "blob"      // Token, Blob
 	opPark      op = "park"      // Token, and the state as the body
@@ -61,6 +61,7 @@ type message struct {
 	Path     text          `json:"path,omitempty"`
 	Token    string        `json:"token,omitempty"`
 	Exec     execution     `json:"exec,omitzero"`
+	Stop     StopPolicy    `json:"stop,omitzero"`
 	Identity Identity      `json:"identity,omitzero"`
 	Blob     []byte        `json:"blob,omitempty"`
 	Parked   bool          `json:"parked,omitempty"`
@@ -78,6 +79,11 @@ type execution struct {
 	Pipes bool          `json:"pipes,omitempty"`
 	Stdin bool          `json:"stdin,omitempty"`
 	Grace time.Duration `json:"grace,omitempty"`
+
+	Stop          StopPolicy `json:"stop,omitzero"`
+	EndsTree      bool       `json:"ends_tree,omitempty"`
+	IgnoresHangUp bool       `json:"ignores_hang_up,omitempty"`
+	Limits        Limits     `json:"limits,omitzero"`
 }
 
 type socket struct {

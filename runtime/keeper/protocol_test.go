@@ -40,7 +40,7 @@ func TestProtocolOneFrameIsRead(t *testing.T) {
 
 func TestSpawnRefusesWhatTheKeeperLacks(t *testing.T) {
 	old := &Client{info: Info{Version: "0.1.0"}}
-	_, err := old.Spawn(Command{Token: "t", Requires: []Feature{FeatureSpawnLimits}})
+	_, err := old.Spawn(Command{Token: "t", Limits: Limits{Memory: 1}})
 	if !errors.Is(err, ErrOldKeeper) || !strings.Contains(err.Error(), "stop the daemon and start it again") {
 		t.Errorf("an old keeper: %v", err)
 	}
@@ -50,8 +50,11 @@ func TestSpawnRefusesWhatTheKeeperLacks(t *testing.T) {
 }
 
 func TestEveryFieldOfASpawnIsKnownToTheFirstKeeperOrHasAFeature(t *testing.T) {
-	// When adding a field, add it here with the Feature that Client.Spawn requires when it is set.
-	featureOf := map[string]Feature{"Path": "", "Dir": "", "Argv": "", "Env": "", "Pipes": "", "Stdin": "", "Grace": ""}
+	// When adding a field, add it here with its Feature, and see to Command.requires.
+	featureOf := map[string]Feature{
+		"Path": "", "Dir": "", "Argv": "", "Env": "", "Pipes": "", "Stdin": "", "Grace": "",
+		"Stop": FeatureStopPolicy, "Limits": FeatureTreeLimits, "EndsTree": FeatureWholeTree, "IgnoresHangUp": FeatureWholeTree,
+	}
 	for field := range reflect.TypeFor[execution]().Fields() {
 		feature, listed := featureOf[field.Name]
 		if !listed || feature != "" && features[feature] == "" {

@@ -18,6 +18,8 @@ const (
 type shutdownState struct {
 	// signal is the SIGTERM or SIGINT that asked for it, or zero.
 	signal syscall.Signal
+	// deadline is when the keeper takes the stop over from the controller, by Awake.
+	deadline time.Duration
 	// exiting is set once no more controllers are to start. The keeper then stops what is left by itself.
 	exiting bool
 	// gaveUp is set when the keeper waits no longer for what SIGKILL did not end.
@@ -31,9 +33,8 @@ type shutdownState struct {
 // requestShutdown asks the controller to stop the daemon, and sets the time at which the keeper does so without it.
 func (k *keeper) requestShutdown(sig syscall.Signal) {
 	if k.shutdown.signal == 0 {
-		k.after(k.longestGrace()+shutdownMargin, func() {
-			k.exit(errors.New("the controller did not finish the stop in time"))
-		})
+		k.shutdown.allow(k.longestGrace())
+		k.awaitShutdownDeadline()
 		k.after(firstStartMargin, func() {
 			if !k.restarts.everReady {
 				k.exit(errors.New("the first controller is not ready"))
@@ -42,6 +43,19 @@ func (k *keeper) requestShutdown(sig syscall.Signal) {
 	}
 	k.shutdown.signal = sig
 	k.forwardSignals()
+}
+
+// allow gives the controller time to stop one more process. Dependents stop first, so graces can add up.
+func (s *shutdownState) allow(grace time.Duration) {
+	s.deadline = max(s.deadline, Awake()+grace+shutdownMargin)
+}
+
+func (k *keeper) awaitShutdownDeadline() {
+	if left := k.shutdown.deadline - Awake(); left > 0 {
+		k.after(left, k.awaitShutdownDeadline)
+	} else {
+		k.exit(errors.New("the controller did not finish the stop in time"))
+	}
 }
 
 // exit ends the controller and every process, each within its grace, after which the loop returns.
@@ -61,10 +75,10 @@ func (k *keeper) exit(cause error) {
 	k.killController("the keeper is exiting")
 	var longest time.Duration
 	for _, c := range k.children {
-		k.stop(c, syscall.SIGTERM)
+		k.terminate(c, c.policy)
 		graceLeft := c.grace - (Awake() - c.stoppedAt)
 		longest = max(longest, graceLeft)
-		k.after(graceLeft, func() { k.stop(c, syscall.SIGKILL) })
+		k.after(graceLeft, func() { k.kill(c) })
 	}
 	k.after(longest+killWait, func() {
 		k.Log.Info("exiting although some processes have not ended at SIGKILL", "level", "warn")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -34,8 +35,15 @@ type forkRequest struct {
 	terminal bool
 	// controller gives it a process group, so that a Ctrl-C reaches it only through the keeper.
 	// Any other process leads a session.
-	controller bool
+	controller    bool
+	ignoresHangUp bool
+	mark          mark
+	// cgroup is the directory of the cgroup to start it in, or "".
+	cgroup string
 }
+
+// forking is held while the keeper has the limits and the signal dispositions that a child is to inherit.
+var forking sync.Mutex
 
 func (r forkRequest) attributes() *syscall.ProcAttr {
 	sys := &syscall.SysProcAttr{Setpgid: r.controller, Setsid: !r.controller, Setctty: r.terminal, Ctty: 1}
@@ -44,6 +52,12 @@ func (r forkRequest) attributes() *syscall.ProcAttr {
 
 // start returns the pid of the new process.
 func (r forkRequest) start() (int, error) {
+	forking.Lock()
+	defer forking.Unlock()
+	if r.ignoresHangUp {
+		signal.Ignore(syscall.SIGHUP)
+		defer signal.Notify(signals, syscall.SIGHUP)
+	}
 	pid, err := forkExec(r)
 	if err == nil {
 		return pid, nil
@@ -61,6 +75,8 @@ type process struct {
 	// because as files they would wake the keeper's poller at every write.
 	output []int
 	stdin  *os.File
+	// cgroup is the directory of its own cgroup, or "".
+	cgroup string
 }
 
 func (p *process) close() {
@@ -70,6 +86,7 @@ func (p *process) close() {
 	if p.stdin != nil {
 		p.stdin.Close()
 	}
+	removeCgroup(p.cgroup)
 	p.output = nil
 	p.stdin = nil
 }
@@ -87,12 +104,15 @@ func (k *keeper) spawn(m *message) {
 		return // the controller that asked has been killed
 	}
 	c := &child{
-		token:   m.Token,
-		blob:    m.Blob,
-		pipes:   m.Exec.Pipes,
-		grace:   m.Exec.Grace,
-		slot:    k.roster.allocate(),
-		waiting: []uint64{m.ID},
+		token:    m.Token,
+		blob:     m.Blob,
+		pipes:    m.Exec.Pipes,
+		endsTree: m.Exec.EndsTree,
+		policy:   m.Exec.Stop,
+		grace:    m.Exec.Grace,
+		limits:   m.Exec.Limits,
+		slot:     k.roster.allocate(),
+		waiting:  []uint64{m.ID},
 	}
 	k.roster.record(c.slot, c.rosterEntry())
 	k.children[c.token] = c
@@ -133,6 +153,10 @@ func (k *keeper) spawned(c *child, p process, err error) {
 		if c.stopSignal != 0 {
 			k.stops.toSignal = append(k.stops.toSignal, c)
 		}
+		if c.needsWatching() && !k.watchingLimits {
+			k.watchingLimits = true
+			k.after(watchEvery, k.watchLimits)
+		}
 	}
 	k.spawning--
 	if k.spawning == 0 {
@@ -144,18 +168,24 @@ func (k *keeper) spawned(c *child, p process, err error) {
 func (k *keeper) startProcess(m *message) (process, error) {
 	s := stdio{child: []uintptr{k.devNull.Fd(), 0, 0}}
 	defer s.closeChildEnds()
-	if err := s.open(m.Exec); err != nil {
-		s.close()
-		return process{}, err
+	var pid int
+	err := s.open(m.Exec)
+	if err == nil {
+		s.cgroup, err = newCgroup(markOf(m.Token), m.Exec.Limits)
 	}
-	pid, err := forkRequest{
-		path:     string(m.Exec.Path),
-		dir:      string(m.Exec.Dir),
-		argv:     convert[string](m.Exec.Argv),
-		env:      withToken(convert[string](m.Exec.Env), m.Token),
-		files:    s.child,
-		terminal: !m.Exec.Pipes,
-	}.start()
+	if err == nil {
+		pid, err = forkRequest{
+			path:          string(m.Exec.Path),
+			dir:           string(m.Exec.Dir),
+			argv:          convert[string](m.Exec.Argv),
+			env:           withToken(convert[string](m.Exec.Env), m.Token),
+			files:         s.child,
+			terminal:      !m.Exec.Pipes,
+			ignoresHangUp: m.Exec.IgnoresHangUp,
+			mark:          markOf(m.Token),
+			cgroup:        s.cgroup,
+		}.start()
+	}
 	if err != nil {
 		s.close()
 		return process{}, err

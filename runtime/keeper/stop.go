@@ -1,9 +1,12 @@
 package keeper
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Descendants that are not the keeper's children end without a SIGCHLD, so they are polled for at a falling rate.
@@ -12,21 +15,46 @@ const (
 	slowestPoll = 200 * time.Millisecond
 )
 
+// StopPolicy says how to ask a tree to end. The zero policy is SIGTERM to all of it.
+type StopPolicy struct {
+	// Signal is a name such as "SIGINT".
+	Signal string `json:"signal,omitempty"`
+	// MainOnly sends Signal to the first process alone. What outlives that gets SIGTERM.
+	MainOnly bool `json:"main_only,omitempty"`
+}
+
+func (p StopPolicy) signal() syscall.Signal { return cmp.Or(unix.SignalNum(p.Signal), syscall.SIGTERM) }
+
+func (p StopPolicy) isDefault() bool { return p.signal() == syscall.SIGTERM && !p.MainOnly }
+
 // stopState is the work of ending process trees, which advanceStops does for a whole turn at once.
 type stopState struct {
 	toSignal []*child
-	// lingering have been stopped and reaped, and may have descendants left.
+	// lingering are being stopped, have exited or are about to, and may have descendants left.
 	lingering    map[*child]struct{}
 	pollDue      bool
 	pollInterval time.Duration
 	pollTimer    *time.Timer
 }
 
-// stop sends each signal once, however many controllers ask for it.
-func (k *keeper) stop(c *child, sig syscall.Signal) {
-	if c.stopSignal == sig || c.stopSignal == syscall.SIGKILL {
+// terminate signals a tree once, however many controllers ask for it.
+func (k *keeper) terminate(c *child, how StopPolicy) {
+	if c.stopSignal != 0 {
 		return
 	}
+	c.mainOnly = how.MainOnly && how.signal() != syscall.SIGKILL
+	k.shutdown.allow(c.grace)
+	k.requestSignal(c, how.signal())
+}
+
+func (k *keeper) kill(c *child) {
+	if c.stopSignal != syscall.SIGKILL {
+		c.mainOnly = false
+		k.requestSignal(c, syscall.SIGKILL)
+	}
+}
+
+func (k *keeper) requestSignal(c *child, sig syscall.Signal) {
 	if c.stopSignal == 0 {
 		c.stoppedAt = Awake()
 	}
@@ -36,6 +64,38 @@ func (k *keeper) stop(c *child, sig syscall.Signal) {
 	}
 }
 
+// endTree stops what a process that exited by itself has left. No controller knows of that stop, so the keeper times it.
+func (k *keeper) endTree(c *child) {
+	c.updateTree(k.descendants())
+	c.exit.Leftovers = len(c.tree)
+	if len(c.tree) == 0 {
+		k.finish(c)
+		return
+	}
+	k.terminate(c, c.policy)
+	k.awaitTree(c)
+	k.after(c.grace, func() {
+		if !c.finished {
+			k.kill(c)
+		}
+	})
+}
+
+// awaitTree follows the end of the first process of a tree that is being stopped.
+func (k *keeper) awaitTree(c *child) {
+	if c.mainOnly {
+		c.mainOnly = false
+		k.requestSignal(c, syscall.SIGTERM)
+	}
+	k.stops.lingering[c] = struct{}{}
+	k.stops.pollDue = true
+	k.stops.pollInterval = 0
+}
+
+func (k *keeper) descendants() *processTable {
+	return descendants(func(pid int) bool { return k.running[pid] != nil })
+}
+
 func (k *keeper) advanceStops() {
 	s := &k.stops
 	poll := s.pollDue && len(s.lingering) > 0
@@ -43,9 +103,13 @@ func (k *keeper) advanceStops() {
 	if len(s.toSignal) == 0 && !poll {
 		return
 	}
-	t := descendants(func(pid int) bool { return k.running[pid] != nil })
+	t := k.descendants()
+	signalled := map[*child]bool{}
 	for _, c := range s.toSignal {
-		c.signalTree(t)
+		if !signalled[c] {
+			c.signalTree(t)
+		}
+		signalled[c] = true
 	}
 	s.toSignal = nil
 	if poll {
@@ -57,15 +121,18 @@ func (k *keeper) advanceStops() {
 func (k *keeper) pollLingering(t *processTable) {
 	s := &k.stops
 	for c := range s.lingering {
-		if c.stopSignal == syscall.SIGKILL {
+		killed := c.stopSignal == syscall.SIGKILL
+		if killed {
 			c.signalTree(t) // for what was forked as the signal came
 		} else {
 			c.updateTree(t)
-			if syscall.Kill(-c.identity.PID, 0) == nil {
-				continue // the group may have a member that was orphaned after t was made
-			}
 		}
-		if len(c.tree) == 0 {
+		switch {
+		case c.exit == nil:
+			c.releaseExit()
+		case !killed && syscall.Kill(-c.identity.PID, 0) == nil:
+			// The group may have a member that was orphaned after t was made.
+		case len(c.tree) == 0:
 			delete(s.lingering, c)
 			k.finish(c)
 		}
@@ -92,11 +159,16 @@ func (c *child) updateTree(t *processTable) {
 	if !pidInUse || c.exit == nil {
 		roots = append(roots, t.sessions[pid]...)
 	}
-	c.tree = t.tree(roots)
+	c.tree = t.tree(append(roots, t.orphansMarked(markOf(c.token))...))
 }
 
 func (c *child) signalTree(t *processTable) {
 	c.updateTree(t)
+	c.holdExit()
+	if c.mainOnly {
+		sendSignal(c.identity.PID, c.stopSignal)
+		return
+	}
 	// A signal to the group also reaches those forked this instant. The id is ours while the group has a member.
 	group := c.identity.PID
 	if c.exit == nil || slices.ContainsFunc(c.tree, func(p processInfo) bool { return p.group == group }) {

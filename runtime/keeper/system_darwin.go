@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -25,6 +26,25 @@ var bootID = sync.OnceValue(func() string {
 func becomeSubreaper() {}
 
 func forkExec(r forkRequest) (int, error) { return syscall.ForkExec(r.path, r.argv, r.attributes()) }
+
+// readMark goes by the environment, which a process may have cleared.
+func readMark(pid int) mark { return markOf(tokenOf(pid)) }
+
+// A process's exit cannot be held here.
+func (c *child) holdExit()                                {}
+func (c *child) releaseExit()                             {}
+func (k *keeper) traceStopped(*child, syscall.WaitStatus) {}
+
+func newCgroup(_ mark, limits Limits) (string, error) {
+	if limits.Memory > 0 {
+		return "", errors.New("max_memory works only on Linux; remove it")
+	}
+	return "", nil
+}
+
+func removeCgroup(string)             {}
+func killedForMemory(string) bool     { return false }
+func privateMemory(processInfo) int64 { return 0 }
 
 // pathOfOpen can only give the name, because macOS does not execute a descriptor.
 func pathOfOpen(f *os.File) string { return f.Name() }

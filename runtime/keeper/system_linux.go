@@ -2,7 +2,9 @@ package keeper
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -55,6 +57,7 @@ func descendants(held func(pid int) bool) *processTable {
 		}
 		if e, ok := readProcess(pid); ok {
 			t.sessions[e.session] = append(t.sessions[e.session], e)
+			t.orphans = append(t.orphans, e)
 		}
 	}
 	return t
@@ -82,9 +85,11 @@ func readProcess(pid int) (processInfo, bool) {
 		session = 3
 		threads = 17
 		start   = 19
+		pages   = 21
+		ignored = 30
 	)
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= start {
+	if len(fields) <= ignored {
 		return processInfo{}, false
 	}
 	number := func(i int) int {
@@ -97,6 +102,9 @@ func readProcess(pid int) (processInfo, bool) {
 		group:   number(group),
 		session: number(session),
 		start:   uint64(number(start)),
+		ignored: uint64(number(ignored)),
+
+		resident: int64(number(pages)) * int64(os.Getpagesize()),
 		// A main thread that ends before the others reads as a zombie too.
 		zombie: (fields[state][0] == 'Z' || fields[state][0] == 'X') && number(threads) <= 1,
 	}, true
@@ -115,6 +123,11 @@ func threadChildren(pid, thread int) []int {
 	var buf [256]byte
 	list := readProc(procDir(pid)+"/task/"+strconv.Itoa(thread)+"/children", buf[:0])
 	return numbers(strings.Fields(string(list)))
+}
+
+// readMark returns what setMark left in a process's limits, or 0.
+func readMark(pid int) mark {
+	return mark(numberAfter(readProc(procDir(pid)+"/limits", nil), "Max file locks"))
 }
 
 func environOf(pid int) []string {
@@ -145,3 +158,22 @@ func readProc(path string, buf []byte) []byte {
 // widenPipe lets a writer go on while the controller masks what it has read. The
 // size is modest, because all of a user's pipes share one allowance.
 func widenPipe(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, 256<<10) }
+
+// privateMemory returns a process's share of the memory that no file backs, in bytes.
+func privateMemory(p processInfo) (size int64) {
+	rollup, err := os.ReadFile(procDir(p.pid) + "/smaps_rollup")
+	if errors.Is(err, fs.ErrPermission) {
+		return p.resident
+	}
+	for _, name := range []string{"Pss_Anon:", "Pss_Shmem:"} {
+		size += numberAfter(rollup, name) << 10
+	}
+	return size
+}
+
+// numberAfter returns the number that follows a label in one of the kernel's tables, or 0.
+func numberAfter(table []byte, label string) (n int64) {
+	_, rest, _ := bytes.Cut(table, []byte("\n"+label))
+	_, _ = fmt.Sscan(string(rest), &n)
+	return n
+}

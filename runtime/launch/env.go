@@ -24,8 +24,19 @@ var account = sync.OnceValue(func() map[string]string {
 	return map[string]string{"HOME": u.HomeDir, "USER": u.Username}
 })
 
-// Environment returns the process's variables, sorted: the daemon's, then
-// env_file, then env, then PWD and those of the run.
+// unattended keeps programs from opening a pager, an editor or a dialog, as they would on seeing a terminal.
+var unattended = map[string]string{
+	"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "GLAB_PAGER": "cat", "MANPAGER": "cat", "PSQL_PAGER": "cat",
+	"SYSTEMD_PAGER": "cat", "AWS_PAGER": "", "BAT_PAGER": "", "DELTA_PAGER": "cat",
+	// A less that a script calls by name prints everything and exits, and so does util-linux's more.
+	"LESS": "-E -X -R -d +999999999j", "MORE": "-e -n 999999",
+	// Git then takes the message that it has prepared, as it does without a terminal.
+	"GIT_EDITOR": "true", "EDITOR": "false", "VISUAL": "false",
+	"DEBIAN_FRONTEND": "noninteractive",
+}
+
+// Environment returns the process's variables, sorted: the daemon's but for its session's marks, then those of an
+// unattended run, then env_file, then env, then PWD and those of the run.
 func Environment(r Request) ([]string, error) {
 	env, err := r.environment()
 	return env, Named(r.Harness.Name, err)
@@ -36,7 +47,7 @@ func (r *Request) environment() ([]string, error) {
 	vars := make(map[string]string, len(r.Environ)+len(h.Env)+8)
 	vars["PATH"] = fallbackPath
 	for _, entry := range r.Environ {
-		if name, value, ok := strings.Cut(entry, "="); ok {
+		if name, value, ok := strings.Cut(entry, "="); ok && !isSessionMark(name) {
 			vars[name] = value
 		}
 	}
@@ -47,8 +58,9 @@ func (r *Request) environment() ([]string, error) {
 	}
 	// The terminal is ours, whatever kind the daemon was started from.
 	vars["TERM"] = "xterm-256color"
-	delete(vars, "COLUMNS")
-	delete(vars, "LINES")
+	if h.IsUnattended() {
+		maps.Copy(vars, unattended)
+	}
 	if h.EnvFile != "" {
 		data, err := r.ReadFile(h.EnvFile)
 		if err != nil {

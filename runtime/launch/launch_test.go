@@ -151,7 +151,7 @@ func TestEnvironmentOrder(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/e", "B=file\nC=file\nHARNESS_PROMPT_FILE=/stale\nHARNESS_EVENT_FILE=/stale\n", 0o600)
 	r := request(t, dir, with(command("x"), "env_file", "e", "env", schema.Table{"C": "env", "HARNESS_RUN_ID": "0"},
-		"prompt", "p", "prompt_delivery", "file", "triggers", []string{"manual"}))
+		"prompt", "p", "prompt_delivery", "file", "triggers", []string{"manual"}, "interactive", true))
 	r.Environ = []string{"A=daemon=1", "B=daemon", "HOME=/h", "USER=u", "PWD=/old", "TERM=dumb", "COLUMNS=7", "HARNESS_RUN_SOURCE=stale"}
 	r.Run, r.PromptFile = &Run{ID: 5, Trigger: "manual"}, "/jobs/5.prompt"
 	want := []string{"A=daemon=1", "B=file", "C=env", "HARNESS_PROMPT_FILE=/jobs/5.prompt", "HARNESS_RUN_ID=5", "HARNESS_RUN_TRIGGER=manual", "HOME=/h", "PATH=" + fallbackPath, "PWD=" + dir, "TERM=xterm-256color", "USER=u"}

@@ -18,6 +18,14 @@ import (
 	"harness/runtime/terminal"
 )
 
+// Command is a process to start.
+type Command struct {
+	keeper.Command
+
+	// Unattended gives it end-of-file on its terminal while nobody is attached.
+	Unattended bool
+}
+
 // Held is a process that an earlier controller started and did not release.
 type Held struct {
 	Token      string
@@ -40,6 +48,8 @@ type blob struct {
 	Output  output.Config `json:"output"`
 	Pipes   bool          `json:"pipes,omitempty"`
 	Stdin   bool          `json:"stdin,omitempty"`
+	// Unattended is set when its terminal gives end-of-file while nobody is attached.
+	Unattended bool `json:"unattended,omitempty"`
 	// Checkpoint is the caller's.
 	Checkpoint []byte `json:"note,omitempty"`
 }
@@ -131,7 +141,7 @@ func (m *Manager) forget(token string) {
 
 // Start starts a process, once for each token. Its onExit may come before Start returns.
 // The checkpoint comes back from Adopt.
-func (m *Manager) Start(cmd keeper.Command, logs output.Config, checkpoint []byte) (keeper.Identity, error) {
+func (m *Manager) Start(cmd Command, logs output.Config, checkpoint []byte) (keeper.Identity, error) {
 	m.starts.RLock()
 	defer m.starts.RUnlock()
 	if m.leaving {
@@ -142,9 +152,9 @@ func (m *Manager) Start(cmd keeper.Command, logs output.Config, checkpoint []byt
 		<-p.started
 		return p.identity, p.err
 	}
-	b := blob{Version: blobVersion, Output: logs, Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil}
+	b := blob{Version: blobVersion, Output: logs, Pipes: cmd.Pipes, Stdin: cmd.Stdin != nil, Unattended: cmd.Unattended}
 	cmd.Blob = b.with(checkpoint)
-	kept, err := m.keeper.Spawn(cmd)
+	kept, err := m.keeper.Spawn(cmd.Command)
 	if err != nil {
 		m.forget(cmd.Token)
 		p.err = err
@@ -157,7 +167,7 @@ func (m *Manager) Start(cmd keeper.Command, logs output.Config, checkpoint []byt
 
 // follow opens a process's logs and starts its readers.
 func (m *Manager) follow(p *process, kept keeper.Process, b blob, crashed bool) {
-	described := terminal.Process{Output: b.Output, StdinIsPrompt: b.Stdin, Parked: kept.State, Crashed: crashed}
+	described := terminal.Process{Output: b.Output, StdinIsPrompt: b.Stdin, Unattended: b.Unattended, Parked: kept.State, Crashed: crashed}
 	if !b.Pipes && len(kept.Output) > 0 {
 		described.Master = kept.Output[0]
 	}
@@ -177,8 +187,8 @@ func (m *Manager) follow(p *process, kept keeper.Process, b blob, crashed bool) 
 	m.readers.Go(func() { m.read(p) })
 }
 
-// Terminate sends SIGTERM to a whole tree. onExit then waits until all of it has gone, or for Kill.
-func (m *Manager) Terminate(token string) { m.keeper.Terminate(token) }
+// Terminate asks a tree to end. onExit then waits until all of it has gone, or for Kill.
+func (m *Manager) Terminate(token string, how keeper.StopPolicy) { m.keeper.Terminate(token, how) }
 
 // Kill sends SIGKILL to a whole tree.
 func (m *Manager) Kill(token string) { m.keeper.Kill(token) }
@@ -190,11 +200,22 @@ func (m *Manager) SetCheckpoint(token string, checkpoint []byte) {
 	}
 }
 
-// Release acknowledges an exit. Until then, every new controller is told of it.
+// Release acknowledges an exit. Until then, and until its output has ended, every new controller is told of it.
 func (m *Manager) Release(token string) {
 	if p := m.find(token); p != nil && p.ended() {
-		m.forget(token)
-		m.keeper.Release(token)
+		m.releaseAfter(p, &p.acknowledged)
+	}
+}
+
+// releaseAfter sets one of the two conditions for the keeper to forget a process, which closes its terminal.
+func (m *Manager) releaseAfter(p *process, condition *bool) {
+	p.mu.Lock()
+	*condition = true
+	both := p.acknowledged && p.outputEnded
+	p.mu.Unlock()
+	if both {
+		m.forget(p.token)
+		m.keeper.Release(p.token)
 	}
 }
 

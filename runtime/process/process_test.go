@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"harness/runtime/keeper"
 )
 
 func TestQuickExitsKeepTheirCodeAndLastOutput(t *testing.T) {
@@ -56,7 +58,7 @@ func TestSpawnErrorsKeepTheirCause(t *testing.T) {
 		} {
 			s := c.shell("a", "true")
 			change(&s)
-			if _, err := c.Start(s.Command, s.Output, s.Checkpoint); !errors.Is(err, want) {
+			if _, err := c.Start(Command{Command: s.Command}, s.Output, s.Checkpoint); !errors.Is(err, want) {
 				c.Errorf("got %v, want %v", err, want)
 			}
 		}
@@ -142,7 +144,7 @@ func TestStopOutlivesTheController(t *testing.T) {
 		c.pid("session")
 		c.pid("orphan")
 		c.SetCheckpoint("a", []byte("stopping"))
-		c.Terminate("a")
+		c.Terminate("a", keeper.StopPolicy{})
 		c.eventually("the leader to go", func() bool { return syscall.Kill(leader, 0) != nil })
 		c.crash()
 	}, func(c *controller) {
@@ -169,7 +171,7 @@ func TestSuspendedProcessActsOnTerminate(t *testing.T) {
 	underKeeper(t, "", func(c *controller) {
 		c.start(c.shell("a", `trap 'exit 7' TERM; echo $$ > pid; while :; do sleep 0.02; done`))
 		c.check(syscall.Kill(c.pid("pid"), syscall.SIGSTOP))
-		c.Terminate("a")
+		c.Terminate("a", keeper.StopPolicy{})
 		if e := c.exit("a"); e.Code != 7 {
 			c.Errorf("%+v", e)
 		}

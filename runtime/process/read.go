@@ -20,7 +20,7 @@ const (
 	// Less than this is probably an echo, for which someone is waiting.
 	keystroke = 16
 
-	// After an exit, a descendant that holds the output open is waited for until it is quiet, and no longer than the limit.
+	// After an exit, a descendant that holds the output open delays the report until it is quiet, and no longer than the limit.
 	drainQuiet = time.Second
 	drainLimit = time.Minute
 )
@@ -43,6 +43,8 @@ type process struct {
 	files   []*os.File
 	exit    *keeper.Exit
 	leaving bool
+	// acknowledged is set by Release, and outputEnded once nothing more will be read.
+	acknowledged, outputEnded bool
 	// woken is closed at the exit or the handover, whichever comes first.
 	woken chan struct{}
 }
@@ -59,8 +61,8 @@ func (p *process) exited(e keeper.Exit) {
 func (p *process) leave() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.wakeLocked()
 	p.leaving = true
+	p.wakeLocked()
 }
 
 func (p *process) wakeLocked() {
@@ -87,12 +89,18 @@ func (p *process) ended() bool {
 	return p.exit != nil
 }
 
-// arm sets the deadline of a draining read. It reports false at a handover.
-func (p *process) arm(f *os.File) bool {
+// arm sets the deadline of a read. It reports false at a handover.
+func (p *process) arm(f *os.File, deadline time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	_ = f.SetReadDeadline(time.Now().Add(drainQuiet))
+	_ = f.SetReadDeadline(deadline)
 	return !p.leaving
+}
+
+func (p *process) isLeaving() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.leaving
 }
 
 // read follows a process to its end and reports that, unless a handover comes first.
@@ -101,27 +109,34 @@ func (m *Manager) read(p *process) {
 	if len(p.files) > 1 {
 		stderr.Go(func() { m.copy(p, p.files[1], p.hub.WriteStderr) })
 	}
-	if len(p.files) > 0 {
-		m.copy(p, p.files[0], p.hub.Write)
-	}
+	ended := len(p.files) == 0 || m.copy(p, p.files[0], p.hub.Write)
 	stderr.Wait()
 	<-p.woken
-	p.mu.Lock()
-	exit, leaving := p.exit, p.leaving
-	p.mu.Unlock()
-	if leaving {
+	if p.isLeaving() {
 		return
+	}
+	report := sync.OnceFunc(func() { m.onExit(Exit{Token: p.token, Exit: *p.exit}) })
+	if !ended && !p.blob.Pipes {
+		// What it has put in the background still holds the terminal, and would get an error if that closed.
+		p.hub.EndSessions()
+		report()
+		m.copyToEnd(p, p.files[0])
+		if p.isLeaving() {
+			return
+		}
 	}
 	p.hub.Close()
 	for _, f := range p.files {
 		f.Close()
 	}
-	m.onExit(Exit{Token: p.token, Exit: *exit})
+	m.releaseAfter(p, &p.outputEnded)
+	report()
 }
 
-func (m *Manager) copy(p *process, f *os.File, write func([]byte)) {
+// copy reads until the process has exited and its output has ended or gone quiet, and reports whether it has ended.
+func (m *Manager) copy(p *process, f *os.File, write func([]byte)) (end bool) {
 	conn, _ := f.SyscallConn() // fails only for a nil file
-	var got, end bool
+	var got bool
 	pump := func(fd uintptr) { got, end = m.pump(p, int(fd), write) }
 
 	// An end of output means nothing while the process runs: it can open its terminal again.
@@ -136,14 +151,26 @@ func (m *Manager) copy(p *process, f *os.File, write func([]byte)) {
 	})
 	<-p.woken
 
-	for limit := keeper.Awake() + drainLimit; p.arm(f) && keeper.Awake() < limit; {
+	for limit := keeper.Awake() + drainLimit; p.arm(f, time.Now().Add(drainQuiet)) && keeper.Awake() < limit; {
 		if conn.Read(func(fd uintptr) bool { pump(fd); return got || end }) != nil {
 			// On a busy machine the deadline can pass before the first look.
 			_ = conn.Control(pump)
 		}
 		if end || !got {
-			return
+			break
 		}
+	}
+	return end
+}
+
+// copyToEnd reads a terminal until no process has it open, or a handover comes.
+func (m *Manager) copyToEnd(p *process, f *os.File) {
+	conn, _ := f.SyscallConn() // fails only for a nil file
+	for end := false; !end && p.arm(f, time.Time{}); {
+		_ = conn.Read(func(fd uintptr) (got bool) {
+			got, end = m.pump(p, int(fd), p.hub.Write)
+			return got || end
+		})
 	}
 }
 

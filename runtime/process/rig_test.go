@@ -132,7 +132,7 @@ func (c *controller) shell(token, script string) Spec {
 
 func (c *controller) start(s Spec) keeper.Identity {
 	c.Helper()
-	identity, err := c.Start(s.Command, s.Output, s.Checkpoint)
+	identity, err := c.Start(Command{Command: s.Command}, s.Output, s.Checkpoint)
 	c.check(err)
 	return identity
 }

@@ -30,7 +30,7 @@ type Runner interface {
 	// An error is the machine's or the config's fault, unless it wraps one of this package's errors.
 	Start(ctx context.Context, r Request) (Started, error)
 	// Stop asks a process and its descendants to end, and Kill ends them. The exit follows.
-	Stop(token string)
+	Stop(token string, how StopPolicy)
 	Kill(token string)
 	// Checkpoint replaces Request.Checkpoint. It takes effect before any later call.
 	Checkpoint(token string, data []byte)
@@ -50,6 +50,17 @@ type Runner interface {
 	Worktrees() []string
 	// RemoveWorktree removes one, unless a process works in it, wanted returns true, or it holds unsaved work.
 	RemoveWorktree(ctx context.Context, worktree string, wanted func() bool) (freedBytes int64, err error)
+}
+
+// StopPolicy is a harness's stop_signal and stop_target. The zero policy stands for their defaults.
+type StopPolicy struct {
+	Signal schema.Signal     `json:"signal,omitempty"`
+	Target schema.StopTarget `json:"target,omitempty"`
+}
+
+// StopPolicyOf returns the policy that a harness declares.
+func StopPolicyOf(h *schema.Harness) StopPolicy {
+	return StopPolicy{Signal: h.StopSignal, Target: h.StopTarget}
 }
 
 // Handle means something only to the runner that gave it.
@@ -111,6 +122,10 @@ type Exit struct {
 	Signal string
 	At     time.Time
 	Awake  time.Duration
+	// Exceeded is the key of the limit for which it was killed, max_memory or max_processes, or "".
+	Exceeded string
+	// Leftovers counts the descendants that a resident left behind, and that have been stopped.
+	Leftovers int
 }
 
 // Fate is what has become of a process since the last controller.

@@ -26,6 +26,8 @@ type Process struct {
 	Master *os.File
 	// StdinIsPrompt makes every viewer read-only.
 	StdinIsPrompt bool
+	// Unattended gives it end-of-file whenever it reads its terminal and nobody is attached who can type.
+	Unattended bool
 	// Parked is what Park returned under the previous controller.
 	Parked []byte
 	// Crashed says that the previous controller ended without parking.
@@ -33,7 +35,7 @@ type Process struct {
 }
 
 // Hub takes one process's output to its logs and viewers. It is safe for
-// concurrent use, and has no goroutine or timer while the process is quiet.
+// concurrent use, and has no goroutine or timer while the process is quiet, unless that is unattended.
 type Hub struct {
 	master        *os.File
 	stdinIsPrompt bool
@@ -64,6 +66,9 @@ type Hub struct {
 	typing  bool
 	timer   *time.Timer
 	due     time.Time
+	// exited is set once the first process has gone, while others still write. No viewer stays then.
+	exited bool
+	eof    eofState
 }
 
 // Open returns the Hub of a process that has just started, or that this controller adopts.
@@ -89,6 +94,9 @@ func Open(logs *output.Logs, p Process) *Hub {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.restore(state)
+	if p.Unattended && p.Master != nil {
+		h.eof = eofState{timer: time.AfterFunc(firstEOFPause, h.tickEOF), pause: firstEOFPause}
+	}
 	return h
 }
 
@@ -103,6 +111,7 @@ func (h *Hub) Write(p []byte) {
 	default:
 		h.interpret(p)
 		h.flush()
+		h.expectQuestion()
 	}
 }
 
@@ -283,6 +292,21 @@ func (h *Hub) Screen() (lines []string, ok bool) {
 	return lines, true
 }
 
+// EndSessions is for when the process has exited and its descendants may go on writing. It
+// logs what has been read so far, and tells the viewers.
+func (h *Hub) EndSessions() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.exited = true
+	if h.screen != nil {
+		h.journal.flush()
+	}
+	h.lines.Show()
+	for _, v := range h.viewers {
+		v.signal()
+	}
+}
+
 // Close is for when the output has been read to its end. It closes the files and tells the viewers.
 func (h *Hub) Close() {
 	h.mu.Lock()
@@ -306,6 +330,10 @@ func (h *Hub) Close() {
 func (h *Hub) finish() bool {
 	if h.timer != nil {
 		h.timer.Stop()
+	}
+	if h.eof.timer != nil {
+		h.eof.timer.Stop()
+		h.withdrawEOF()
 	}
 	first := !h.done
 	h.done, h.input = true, nil

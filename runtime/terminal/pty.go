@@ -121,6 +121,7 @@ func (h *Hub) send(p []byte, limit int) bool {
 	if h.done || len(h.input)+len(p) > limit {
 		return false
 	}
+	h.withdrawEOF()
 	if !h.typing {
 		p = writeNow(h.master, p)
 	}

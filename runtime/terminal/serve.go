@@ -269,7 +269,7 @@ func (h *Hub) take(v *viewer) (batch, bool) {
 		out = h.appendNotice(out, v)
 		v.notice, v.shifted = "", true
 	}
-	b := batch{frames: v.unsent, output: out, painted: v.painted, ended: h.done}
+	b := batch{frames: v.unsent, output: out, painted: v.painted, ended: h.done || h.exited}
 	v.unsent = nil
 	v.queue = nil
 	v.stale = false

@@ -15,6 +15,7 @@ import (
 	"harness/runtime/process"
 	"harness/runtime/runner"
 	"harness/runtime/terminal"
+	"harness/schema"
 )
 
 // transcriptWait bounds the last reading of a transcript, which may be on a mount that does not answer.
@@ -173,7 +174,7 @@ func (r *Runner) used(token string, totals agent.Totals) {
 
 // exited reports an exit, after all that the process's agent did.
 func (r *Runner) exited(e process.Exit) {
-	exit := runner.Exit{Signal: e.Signal, At: e.At.Round(0), Awake: e.Awake}
+	exit := runner.Exit{Signal: e.Signal, At: e.At.Round(0), Awake: e.Awake, Exceeded: string(e.Exceeded), Leftovers: e.Leftovers}
 	if e.Signal == "" {
 		exit.Code = &e.Code
 	}
@@ -201,8 +202,14 @@ func (r *Runner) finishTranscript(token string) {
 	}
 }
 
-// Stop sends SIGTERM to a process's tree.
-func (r *Runner) Stop(token string) { r.processes.Terminate(token) }
+// Stop signals a process's tree.
+func (r *Runner) Stop(token string, how runner.StopPolicy) {
+	r.processes.Terminate(token, keeperPolicy(how))
+}
+
+func keeperPolicy(how runner.StopPolicy) keeper.StopPolicy {
+	return keeper.StopPolicy{Signal: string(how.Signal), MainOnly: how.Target == schema.StopMain}
+}
 
 // Kill sends SIGKILL to a process's tree.
 func (r *Runner) Kill(token string) { r.processes.Kill(token) }

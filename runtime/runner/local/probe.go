@@ -2,8 +2,10 @@ package local
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"harness/runtime/helper"
@@ -11,18 +13,53 @@ import (
 	"harness/runtime/runner"
 )
 
-// Probe runs a harness's health check in its workdir and environment.
+// probeClient checks as Kubernetes does: it follows no redirect, uses no proxy, and accepts any certificate.
+var probeClient = &http.Client{
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	Transport: &http.Transport{
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // a probe sends no secret
+	},
+}
+
+// Probe runs a harness's health check.
 func (r *Runner) Probe(ctx context.Context, d runner.Definition) error {
 	ctx, cancel := context.WithTimeout(ctx, d.Health.Timeout)
 	defer cancel()
-	cmd, err := lookUp(ctx, &r.lookups, d.Harness, func() (*helper.Cmd, error) { return r.healthCommand(ctx, d) })
-	if err == nil {
-		err = cmd.Run()
+	probe := r.probeProgram
+	if d.Health.URL != "" {
+		probe = probeURL
 	}
+	err := probe(ctx, d)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("no answer in %s", d.Health.Timeout)
 	}
 	return err
+}
+
+func probeURL(ctx context.Context, d runner.Definition) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, d.Health.URL, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := probeClient.Do(req)
+	if err != nil {
+		return errors.Unwrap(err) // the URL, which that leaves out, may hold a token
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("it answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
+	}
+	return nil
+}
+
+// probeProgram runs the check in the harness's workdir and environment.
+func (r *Runner) probeProgram(ctx context.Context, d runner.Definition) error {
+	cmd, err := lookUp(ctx, &r.lookups, d.Harness, func() (*helper.Cmd, error) { return r.healthCommand(ctx, d) })
+	if err != nil {
+		return err
+	}
+	return cmd.Run()
 }
 
 func (r *Runner) healthCommand(ctx context.Context, d runner.Definition) (*helper.Cmd, error) {

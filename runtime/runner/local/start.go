@@ -18,6 +18,7 @@ import (
 	"harness/runtime/keeper"
 	"harness/runtime/launch"
 	"harness/runtime/output"
+	"harness/runtime/process"
 	"harness/runtime/runner"
 	"harness/runtime/zone"
 	"harness/schema"
@@ -161,15 +162,12 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	if err := ctx.Err(); err != nil {
 		return started, err
 	}
-	command := p.command.Command
-	command.Token = req.Token
-	command.Grace = req.StopGrace
 	c := checkpoint{Process: req.Checkpoint, Subject: p.subject}
 	if req.Run != nil {
 		c.Worktree = req.Run.Worktree
 	}
 	r.remember(req.Token, c)
-	identity, err := r.processes.Start(command, p.logs, c.encode())
+	identity, err := r.processes.Start(supervised(p.command.Command, req), p.logs, c.encode())
 	if err == nil {
 		return runner.Started{PID: identity.PID, Fenced: p.command.Fenced}, nil
 	}
@@ -183,4 +181,15 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 		return started, runner.Mark(p.command.Explain(req.Name, err), runner.ErrEvent)
 	}
 	return started, p.command.Explain(req.Name, err)
+}
+
+// supervised adds to a command how its process and that one's descendants are treated.
+func supervised(c keeper.Command, req runner.Request) process.Command {
+	c.Token = req.Token
+	c.Stop = keeperPolicy(runner.StopPolicyOf(req.Harness))
+	c.Grace = req.StopGrace
+	c.Limits = keeper.Limits{Memory: req.MaxMemory, Processes: req.MaxProcesses}
+	c.EndsTree = !req.IsOneShot()
+	c.IgnoresHangUp = req.IsJob() && !c.Pipes
+	return process.Command{Command: c, Unattended: req.IsUnattended()}
 }

@@ -70,19 +70,21 @@ func (a *app) orderCommand(verb api.Verb, short, more, example string) *cobra.Co
 // order sends the orders side by side, so that grace periods do not add up.
 func (a *app) order(ctx context.Context, verb api.Verb, names []string, order api.Order) error {
 	replies, errs := make([]status.Harness, len(names)), make([]error, len(names))
-	var group errgroup.Group
-	group.SetLimit(64)
-	for i, name := range names {
-		group.Go(func() error {
-			replies[i], errs[i] = a.client.Order(ctx, a.resolve(ctx, name), verb, order)
-			if errors.Is(errs[i], api.ErrNoDaemon) {
-				return errs[i]
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
+	for _, wave := range a.waves(ctx, verb, names) {
+		var group errgroup.Group
+		group.SetLimit(64)
+		for _, i := range wave {
+			group.Go(func() error {
+				replies[i], errs[i] = a.client.Order(ctx, a.resolve(ctx, names[i]), verb, order)
+				if errors.Is(errs[i], api.ErrNoDaemon) {
+					return errs[i]
+				}
+				return nil
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
 	}
 	var result error
 	answered := []status.Harness{}
@@ -108,6 +110,38 @@ func (a *app) order(ctx context.Context, verb api.Verb, names []string, order ap
 		return cmp.Or(a.out.JSON(answered[0]), result)
 	}
 	return result
+}
+
+// waves groups the indexes of names so that a stop reaches each resident before those in its "after".
+func (a *app) waves(ctx context.Context, verb api.Verb, names []string) (waves [][]int) {
+	// dependents counts, for each harness, those in no wave yet that have it in "after".
+	dependents := map[string]int{}
+	described := make([]api.Description, len(names))
+	var left []int
+	for i, name := range names {
+		left = append(left, i)
+		if verb == api.Stop && len(names) > 1 {
+			described[i], _ = a.client.Describe(ctx, a.resolve(ctx, name)) // the order itself reports an error
+		}
+		for _, dependency := range described[i].After {
+			dependents[dependency]++
+		}
+	}
+	for len(left) > 0 {
+		mustWait := func(i int) bool { return dependents[described[i].Name] > 0 }
+		wave := slices.DeleteFunc(slices.Clone(left), mustWait)
+		if len(wave) == 0 {
+			return append(waves, left) // an edit came between two of the descriptions
+		}
+		left = slices.DeleteFunc(left, func(i int) bool { return !mustWait(i) })
+		for _, i := range wave {
+			for _, dependency := range described[i].After {
+				dependents[dependency]--
+			}
+		}
+		waves = append(waves, wave)
+	}
+	return waves
 }
 
 func failedToStart(h *status.Harness) bool {

@@ -49,7 +49,7 @@ func (e *exam) checkExecutables() string {
 			continue
 		}
 		look(h.Name, h.Name, program(h), h.Workdir, env)
-		if h.Health != nil {
+		if h.Health != nil && h.Health.Argv != nil {
 			look(h.Name, h.Name+"'s health check", h.Health.Argv[0], h.Workdir, env)
 		}
 		if h.Worktree {

@@ -34,6 +34,7 @@ func (s *Server) describe(r *http.Request) (api.Description, error) {
 		for key, value := range def.Values() {
 			d.Definition[key] = mask(masker, value)
 		}
+		d.After = def.After
 		d.Origins = def.Origins()
 	}
 	d.Runs, err = s.Store.Runs(name, recentRuns)

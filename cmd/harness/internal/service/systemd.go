@@ -48,6 +48,8 @@ KillMode=mixed
 TimeoutStopSec=10min
 # One agent that runs out of memory must not end the others.
 OOMPolicy=continue
+# max_memory and max_processes then get a cgroup.
+Delegate=memory pids
 
 [Install]
 WantedBy=default.target
