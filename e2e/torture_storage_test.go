@@ -45,7 +45,12 @@ func (x *torture) readOnlyDisk() {
 	x.r.OK("pause", x.target())
 	x.awaitSave()
 	func() {
-		x.run("mount", "--bind", "-o", "ro", x.r.State, x.r.State)
+		// A mount on which a file is open for writing cannot be made read-only, so this one is that from its start.
+		aside := x.r.Path("read-only")
+		x.r.Check(os.MkdirAll(aside, 0o700))
+		x.run("mount", "--bind", "-o", "ro", x.r.State, aside)
+		defer x.run("umount", "-l", aside)
+		x.run("mount", "--bind", aside, x.r.State)
 		defer x.run("umount", "-l", x.r.State)
 		x.untilRefused(func() {})
 		x.r.WaitDaemon("the fault to show", func(d rig.Daemon) bool { return d.StorageError != "" })
