@@ -38,6 +38,8 @@ func (c *Controller) apply(t *turn, h *harness, result plan.Result) {
 			c.writeRun(t, ch, a.Record)
 		case plan.PlaceEvent:
 			c.expectEvent(t, ch, a.Record)
+		case plan.KeepConversation:
+			t.durableTx().PutConversation(a.Record)
 		case plan.Chain:
 			ended = append(ended, a.Record)
 		case plan.Notify:

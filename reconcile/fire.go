@@ -135,10 +135,15 @@ func (c *Controller) admit(t *turn, f *firing) (r *status.Record) {
 		result, r = plan.Admit(d, o, w, f.record)
 		return result
 	})
-	if r.Phase == status.PhaseQueued {
-		t.changeOf(h).afterCommit(func() { f.queued = r })
-	}
+	f.noteQueued(t.changeOf(h), r)
 	return r
+}
+
+// noteQueued has the firing's event placed, if its record is in the queue once the change is committed.
+func (f *firing) noteQueued(ch *change, r *status.Record) {
+	if !r.Finished() {
+		ch.afterCommit(func() { f.queued = r })
+	}
 }
 
 // CatchUp fires the jobs that want to look for what a channel sent while it was not heard.
@@ -208,10 +213,7 @@ func (c *Controller) Trigger(name string, eventFile []byte, keepUntil <-chan str
 // fireFollowers fires the jobs that follow a run, in the transaction that records its outcome.
 func (c *Controller) fireFollowers(t *turn, earlier *status.Record) {
 	for _, def := range c.config.Bound("run." + earlier.Harness) {
-		e := event.NewRun(event.Run{
-			Harness: earlier.Harness, RunID: earlier.RunID, Outcome: string(earlier.Outcome),
-			ExitCode: earlier.ExitCode, Iteration: max(earlier.Iteration, 1),
-		}, c.clock.wall)
+		e := event.NewRun(endOf(earlier), c.clock.wall)
 		if !e.Fires(def.Match, def.Exclude) {
 			continue
 		}
@@ -221,6 +223,14 @@ func (c *Controller) fireFollowers(t *turn, earlier *status.Record) {
 			result, _ := plan.Follow(d, o, w, earlier, record, c.maxIterations)
 			return result
 		})
+	}
+}
+
+// endOf describes a run that has ended, for the event of one that follows it.
+func endOf(r *status.Record) event.Run {
+	return event.Run{
+		Harness: r.Harness, RunID: r.RunID, Outcome: string(r.Outcome),
+		ExitCode: r.ExitCode, Iteration: max(r.Iteration, 1), Verdict: string(r.Verdict),
 	}
 }
 

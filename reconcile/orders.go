@@ -208,6 +208,7 @@ func (c *Controller) forget(t *turn, h *harness) {
 	c.step(t, h, plan.Forget())
 	clear(h.unsavedRuns)
 	worktrees := t.durableTx().DeleteRuns(h.name)
+	t.durableTx().DeleteConversations(h.name)
 	ch := t.changeOf(h)
 	ch.recorded = true
 	ch.afterCommit(func() { c.workers.Go(func() { c.removeWorktrees(worktrees) }) })

@@ -85,6 +85,13 @@ func (c *Controller) callRunner(ctx context.Context, def *spec.Harness, proc *pl
 		request.Run = &runner.Run{
 			ID: r.RunID, Trigger: string(r.Trigger), Source: r.Source, StartedAt: r.StartedAt,
 			Window: r.Window, HasEvent: r.EventID != "", Worktree: r.Worktree, SharesWorktree: r.SharesWorktree,
+			Resume: r.Resumes, IsReply: r.ReplyTo != 0,
+		}
+		if proc.Spec.Continues && r.Resumes == "" {
+			var err error
+			if request.Run.Resume, err = c.opts.Store.Conversation(r); err != nil {
+				return runner.Started{}, err
+			}
 		}
 	}
 	return c.runner.Start(ctx, request)

@@ -20,7 +20,8 @@ func (c *Controller) publish(h *harness) {
 	s := &status.Harness{
 		Name: h.name, State: h.status.State, Generation: o.Generation, ObservedGeneration: o.Generation,
 		Restarts: o.Restarts, ConsecutiveFailures: o.Failures, LastExit: o.LastExit, WaitingUntil: h.status.Until,
-		Paused: c.config.intent.Paused[h.name], LastRun: o.LastRun, Queued: len(o.Queue), Skipped: o.Skipped, Usage: o.LastUsage,
+		Paused: c.config.intent.Paused[h.name], LastRun: o.LastRun, Queued: len(o.Queue), AwaitingApproval: plan.CountAwaiting(o.Queue),
+		Skipped: o.Skipped, Usage: o.LastUsage,
 	}
 	for _, t := range slices.Backward(o.History) {
 		if t.State != s.State {

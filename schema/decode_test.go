@@ -146,7 +146,7 @@ func TestDefaults(t *testing.T) {
 	}
 	doc, _ := Decode(table(t, `[price.m] | input = 3 | output = 15 | cache_read = 0 | [notify.n] | argv = ["x"]`), testContext(Global))
 	if doc.Daemon != (Daemon{WatchConfig: true, LogMaxSize: 8 << 20, RunLogMaxSize: 1 << 30, MaxStateSize: 10 << 30}) || doc.Server != (Server{MetricsMaxHarnesses: 50}) ||
-		doc.Prices["m"] != (Price{3, 15, 0, 3}) || len(doc.Notifiers["n"].On) != 13 {
+		doc.Prices["m"] != (Price{3, 15, 0, 3}) || len(doc.Notifiers["n"].On) != 15 {
 		t.Errorf("got %+v", doc)
 	}
 }

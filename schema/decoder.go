@@ -199,13 +199,13 @@ func (d *decoder) read(key, path string, mayBeBlank bool) (data []byte, ok bool)
 }
 
 // program checks the first element of an argv, and expands a "~" in it.
-func (d *decoder) program(argv []string) {
+func (d *decoder) program(key string, argv []string) {
 	switch {
 	case len(argv) == 0:
 	case strings.TrimSpace(argv[0]) == "":
-		d.fail("argv", "argv[0] is blank; name the program to run")
+		d.fail(key, "%s[0] is blank; name the program to run", key)
 	case strings.Contains(argv[0], "{{"):
-		d.fail("argv", "argv[0] cannot contain a placeholder, because no value may choose the executable; name the program, and pass the value as an argument")
+		d.fail(key, "%s[0] cannot contain a placeholder, because no value may choose the executable; name the program, and pass the value as an argument", key)
 	default:
 		argv[0] = d.ctx.expandHome(argv[0])
 	}

@@ -30,7 +30,7 @@ func (c Declared) possibleEvents(h *Harness) (events possibleEvents) {
 		case SectionChannel:
 			events = append(events, possibleEvent{trigger: trigger, Type: &event.Type{Fields: []string{"meta"}}})
 		case sourceRun:
-			events = append(events, possibleEvent{trigger: trigger, Type: &event.Type{Fields: []string{"outcome"}}})
+			events = append(events, possibleEvent{trigger: trigger, Type: &event.Type{Fields: []string{"outcome", "verdict"}}})
 		default:
 		}
 	}

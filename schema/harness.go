@@ -96,6 +96,30 @@ const (
 	AtEvent WorktreeAt = "event"
 )
 
+// OnDenied says what it means for a run that its agent was denied a tool.
+type OnDenied string
+
+// The values of on_denied.
+const (
+	DeniedNeedsHuman OnDenied = "needs_human"
+	DeniedIgnore     OnDenied = "ignore"
+)
+
+// Approval says before what a run waits for a person.
+type Approval string
+
+// ApproveStart has a run wait before it starts.
+const ApproveStart Approval = "start"
+
+// Conversation says whether an agent's run goes on from an earlier one.
+type Conversation string
+
+// The values of conversation.
+const (
+	ConversationFresh    Conversation = "fresh"
+	ConversationContinue Conversation = "continue"
+)
+
 // Unlimited is the MaxRestarts of a harness that never gives up.
 const Unlimited = -1
 
@@ -176,6 +200,12 @@ type Harness struct {
 	Worktree      bool
 	WorktreeAt    WorktreeAt
 
+	PreRun       []string
+	SuccessCheck []string
+	OnDenied     OnDenied
+	Approval     Approval
+	Conversation Conversation
+
 	MaxRunsPerDay int
 	MaxTokens     int64
 	MaxCostUSD    float64
@@ -196,6 +226,9 @@ func (h *Harness) IsJob() bool { return h.Schedule != nil || len(h.Triggers) > 0
 
 // IsOneShot reports whether the process is expected to end by itself.
 func (h *Harness) IsOneShot() bool { return h.IsJob() || h.HasPrompt() }
+
+// HasSteps reports whether anything runs before or after the harness's own process.
+func (h *Harness) HasSteps() bool { return h.PreRun != nil || h.SuccessCheck != nil }
 
 // IsUnattended reports whether its runs must never wait for a person.
 func (h *Harness) IsUnattended() bool { return h.IsJob() && !h.Interactive }

@@ -109,7 +109,7 @@ func (k *Key) valueSchema(o Origin) *JSONSchema {
 func filterSchema() *JSONSchema {
 	list := func(field string) *JSONSchema {
 		item := &JSONSchema{Type: []string{"string", "number", "boolean"}}
-		if field == "outcome" {
+		if sourceOf(field) == sourceRun {
 			item = &JSONSchema{Type: "string", AnyOf: []*JSONSchema{{Enum: fieldValues(field)}, {Pattern: `\*`}}}
 		}
 		return &JSONSchema{Type: "array", MinItems: 1, Items: item}

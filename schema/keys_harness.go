@@ -14,6 +14,8 @@ type need struct {
 	met   func(*Harness) bool
 	// why follows the key's name in the error.
 	why string
+	// ofInstaller says that a package may leave it to the table of whoever installs it.
+	ofInstaller bool
 }
 
 var promptKeys = []string{"prompt", "prompt_file", "prompt_template", "prompt_template_file"}
@@ -22,7 +24,7 @@ const promptSource = "a prompt source (prompt, prompt_file, prompt_template or p
 
 func harnessKeys() []*Key {
 	when := func(reads, why string, met func(*Harness) bool) *need {
-		return &need{strings.Fields(reads), met, why}
+		return &need{reads: strings.Fields(reads), met: met, why: why}
 	}
 	prompts := strings.Join(promptKeys, " ")
 	agents := strings.Join(texts(AgentKinds...), ", ")
@@ -36,6 +38,9 @@ func harnessKeys() []*Key {
 	prompt := []*need{when("harness", `cannot be set on generic, which runs sh and has no prompt synthesis; use an agent kind (`+agents+`) or harness = "command"`, notGeneric)}
 	job := when("schedule triggers", `is for jobs only; add schedule or triggers (triggers = ["manual"] will do), or remove it`, (*Harness).IsJob)
 	resident := when("schedule triggers "+prompts, "is for residents only, and a prompt, schedule or triggers makes this a one-shot; remove it", func(h *Harness) bool { return !h.IsOneShot() })
+	oneShot := when("schedule triggers "+prompts, `is for one-shots only; add a prompt, schedule or triggers, or remove it`, (*Harness).IsOneShot)
+	oneShot.ofInstaller = true
+	conversing := when("harness", "needs an agent kind, whose adapter can resume a conversation; remove it", func(h *Harness) bool { return h.Kind.IsAgent() })
 	fired := when("triggers", "does nothing without events; add a webhook, channel or run to triggers, or remove it", (*Harness).takesEvents)
 	observed := when("harness transcripts", "needs an agent's transcripts to go by; use an agent kind, or set transcripts on a command harness", func(h *Harness) bool { return h.Observed() != "" })
 	restarts := when("restart schedule triggers "+prompts, `does nothing while restart is "no"; set restart = "on-failure", or remove it`, func(h *Harness) bool { return h.Restart != RestartNo })
@@ -137,6 +142,17 @@ func harnessKeys() []*Key {
 		{Name: "worktree_at", field: "WorktreeAt", Type: TypeString, Enum: texts(AtHead, AtEvent), Default: string(AtHead), reach: operatorOnly,
 			needs: []*need{when("worktree", "does nothing without worktree = true; add that, or remove it", func(h *Harness) bool { return h.Worktree })},
 			Help:  "The worktree's commit: `HEAD` of `workdir`, or the event's `sha`."},
+
+		{Group: "Results", Name: "pre_run", field: "PreRun", Type: TypeList, Process: true, reach: anywhere, traits: braces, needs: []*need{oneShot},
+			Help: "A program to run first, such as an install step, written like `argv`. If it fails, so does the run."},
+		{Name: "success_check", field: "SuccessCheck", Type: TypeList, Process: true, reach: anywhere, traits: braces, needs: []*need{oneShot},
+			Help: "A program to run last, such as the tests, written like `argv`. If it fails, so does the run."},
+		{Name: "on_denied", field: "OnDenied", Type: TypeString, Enum: texts(DeniedNeedsHuman, DeniedIgnore), Default: string(DeniedNeedsHuman), reach: anywhere,
+			needs: []*need{oneShot, observed}, Help: "Whether a run in which the agent was denied a tool needs a human."},
+		{Name: "approval", field: "Approval", Type: TypeString, Enum: texts(ApproveStart), reach: operatorOnly, needs: []*need{job},
+			Help: "Have each run wait for `harness approve` before it starts."},
+		{Name: "conversation", field: "Conversation", Type: TypeString, Enum: texts(ConversationFresh, ConversationContinue), Default: string(ConversationFresh), reach: operatorOnly,
+			needs: []*need{job, conversing}, Help: "Whether each run resumes the conversation of the last one in its group."},
 
 		{Group: "Spending", Name: "max_runs_per_day", field: "MaxRunsPerDay", Type: TypeInt, reach: operatorOnly, traits: positive, needs: []*need{job}, Help: "The most runs that start in a day; later ones wait in the queue."},
 		{Name: "max_tokens", field: "MaxTokens", Type: TypeInt, reach: operatorOnly, traits: positive, needs: []*need{job, observed}, Help: "Stop a run that has used this many tokens."},

@@ -1,6 +1,10 @@
 package schema
 
-import "harness/schema/event"
+import (
+	"slices"
+
+	"harness/schema/event"
+)
 
 func description() *Key {
 	return &Key{Name: "description", field: "Description", Type: TypeString, traits: mayBeEmpty, Help: "Free text."}
@@ -35,14 +39,14 @@ func channelKeys() []*Key {
 
 func notifyKeys() []*Key {
 	alerts := texts(AlertFailed, AlertTimedOut, AlertMissed, AlertInterrupted, AlertFlapping, AlertConfigError,
-		AlertBudget, AlertQuota, AlertDenied, AlertStalled, AlertRecovered, AlertSkipped, AlertStorage)
+		AlertBudget, AlertQuota, AlertDenied, AlertStalled, AlertRecovered, AlertSkipped, AlertStorage, AlertNeedsHuman, AlertApproval)
 	return []*Key{
 		{Name: "argv", field: "Argv", Type: TypeList, Help: "A program that gets each alert as JSON on standard input. Set this or `url`."},
 		{Name: "url", field: "URL", Type: TypeString, check: checkNotifyURL, Help: "Where to post each alert. It may hold `${VAR}` from `env_file`."},
 		{Name: "format", field: "Format", Type: TypeString, Default: string(FormatSlack),
 			Enum: texts(FormatSlack, FormatDiscord, FormatTeams, FormatNtfy, FormatText), Help: "The form in which `url` takes an alert."},
 		{Name: "env_file", field: "EnvFile", Type: TypePath, Help: "A file of `KEY=VALUE` lines, for `url` or for the program's environment."},
-		{Name: "on", field: "On", Type: TypeList, Enum: alerts, Default: alerts, DefaultNote: "all", traits: unordered, Help: "What to be told about."},
+		{Name: "on", field: "On", Type: TypeList, Enum: slices.Concat(alerts, texts(AlertSuccess)), Default: alerts, DefaultNote: "all but `success`", traits: unordered, Help: "What to be told about."},
 		description(),
 	}
 }

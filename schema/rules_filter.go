@@ -179,7 +179,7 @@ func (h *Harness) fields() []field {
 // sourceOf returns the kind of trigger whose events have the field.
 func sourceOf(field string) Section {
 	switch first, _ := cutTrigger(field); first {
-	case "outcome":
+	case "outcome", "verdict":
 		return sourceRun
 	case "meta":
 		return SectionChannel

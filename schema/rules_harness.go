@@ -107,7 +107,7 @@ func (d *decoder) checkNeeds(h *Harness) {
 			continue
 		}
 		for _, n := range k.needs {
-			if !n.met(h) {
+			if !n.met(h) && (!n.ofInstaller || d.ctx.Origin != Manifest) {
 				if d.valid(n.reads...) {
 					d.fail(k.Name, "%s %s", k.Name, n.why)
 				}
@@ -122,8 +122,10 @@ func (d *decoder) checkProcess(h *Harness) {
 		d.fail("argv", `a command harness needs argv; add argv = ["program", "argument"]`)
 	}
 	if d.set("argv") {
-		d.program(h.Argv)
+		d.program("argv", h.Argv)
 	}
+	d.program("pre_run", h.PreRun)
+	d.program("success_check", h.SuccessCheck)
 	if h.IsOneShot() && h.Restart == RestartAlways {
 		d.fail("restart", `restart = %q cannot be set on a one-shot, which would run without end; use "on-failure" or "no"`, d.table["restart"])
 	}
@@ -141,6 +143,9 @@ func (d *decoder) checkProcess(h *Harness) {
 func (d *decoder) checkFiring(h *Harness) {
 	if h.Worktree && d.valid("worktree", "workdir") && !d.has("workdir") {
 		d.fail("worktree", "worktree needs a repository to start from; set workdir to its checkout")
+	}
+	if h.Conversation == ConversationContinue && h.MaxParallel > 1 && h.GroupBy == nil && d.valid("conversation", "group_by") {
+		d.fail("conversation", "parallel runs cannot continue one conversation; add group_by, or remove max_parallel")
 	}
 	if !d.valid("triggers") {
 		return
@@ -160,7 +165,7 @@ func (d *decoder) health(key string) *Health {
 	health := &Health{}
 	inner := &decoder{ctx: d.ctx, path: append(slices.Clip(d.path), key), table: table}
 	inner.fill(SectionHealth, health)
-	inner.program(health.Argv)
+	inner.program("argv", health.Argv)
 	switch {
 	case inner.has("argv") && inner.has("url"):
 		inner.fail("url", "url cannot be set with argv; keep one of them")

@@ -85,7 +85,7 @@ func (d *decoder) notify() *Notify {
 	n := &Notify{}
 	d.fill(SectionNotify, n)
 	n.Name = d.path[1]
-	d.program(n.Argv)
+	d.program("argv", n.Argv)
 	switch {
 	case d.has("argv") && d.has("url"):
 		d.fail("url", "argv and url are mutually exclusive; keep one, or declare two notifiers")

@@ -35,13 +35,9 @@ func (h *Harness) argvUses(path string) bool {
 }
 
 func (d *decoder) checkTemplates(h *Harness) {
-	if d.set("argv") {
-		for i, arg := range h.Argv[1:] {
-			if strings.Contains(arg, "{{") {
-				d.parse(h, "argv", arg, template.InArgv, func(int) string { return fmt.Sprintf("argv[%d]", i+1) })
-			}
-		}
-	}
+	d.parseArguments(h, "argv", h.Argv, template.InArgv)
+	d.parseArguments(h, "pre_run", h.PreRun, template.InStep)
+	d.parseArguments(h, "success_check", h.SuccessCheck, template.InStep)
 	d.checkPrompt(h)
 	slices.SortFunc(h.required, func(a, b use) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.path, b.path)) })
 	h.required = slices.Clone(slices.Compact(h.required))
@@ -51,6 +47,17 @@ func (d *decoder) checkTemplates(h *Harness) {
 	}
 	if d.valid("schedule", "triggers", "source") && d.ctx.Origin != Manifest {
 		d.checkRequired(h)
+	}
+}
+
+func (d *decoder) parseArguments(h *Harness, key string, argv []string, place template.Place) {
+	if !d.set(key) {
+		return
+	}
+	for i, arg := range argv[1:] {
+		if strings.Contains(arg, "{{") {
+			d.parse(h, key, arg, place, func(int) string { return fmt.Sprintf("%s[%d]", key, i+1) })
+		}
 	}
 }
 
@@ -122,6 +129,10 @@ func (d *decoder) checkDelivery(h *Harness) {
 
 func (u use) needsEvent() bool { return strings.HasPrefix(u.path, "event.") || u.path == "run.source" }
 
+func (u use) needsRecord() bool {
+	return slices.Contains([]string{"run.id", "run.trigger", "run.source", "run.result_file", "run.result_help"}, u.path)
+}
+
 // checkRequired refuses required values that no run, or no scheduled run, has.
 func (d *decoder) checkRequired(h *Harness) {
 	for _, u := range h.required {
@@ -130,7 +141,7 @@ func (d *decoder) checkRequired(h *Harness) {
 			d.fail(u.key, "%s: {{package.dir}} has no value, because the harness has no source; install it as a package, or write {{package.dir?}} for an empty argument", u.key)
 		case h.Schedule != nil && u.needsEvent():
 			d.fail(u.key, "%s: a scheduled firing has no {{%s}}, so each one would be skipped; write {{%[2]s?}}", u.key, u.path)
-		case !h.IsJob() && (u.path == "run.id" || u.path == "run.trigger" || u.path == "run.source"):
+		case !h.IsJob() && u.needsRecord():
 			d.fail(u.key, "%s: {{%s}} has no value, because the harness has no run records; add schedule or triggers, or write {{%[2]s?}}", u.key, u.path)
 		}
 	}

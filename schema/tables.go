@@ -79,6 +79,9 @@ const (
 	AlertRecovered   Alert = "recovered"
 	AlertSkipped     Alert = "skipped"
 	AlertStorage     Alert = "storage"
+	AlertNeedsHuman  Alert = "needs_human"
+	AlertApproval    Alert = "approval"
+	AlertSuccess     Alert = "success"
 )
 
 // NotifyFormat is the form in which a notifier's URL takes an alert.

@@ -16,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"harness/schema/event"
+	"harness/schema/result"
 	"harness/schema/template"
 	"harness/schema/when"
 )
@@ -279,7 +280,9 @@ func fieldValues(field string) []string {
 	case "draft", "fork":
 		return []string{"true", "false"}
 	case "outcome":
-		return []string{"success", "failed", "timed_out", "skipped", "missed", "replaced", "cancelled", "interrupted", "budget_exceeded"}
+		return []string{"success", "failed", "needs_human", "timed_out", "skipped", "missed", "replaced", "cancelled", "interrupted", "budget_exceeded"}
+	case "verdict":
+		return texts(result.Verdicts...)
 	}
 	return nil
 }

@@ -55,15 +55,27 @@ func (c Declared) sourceWarnings(h *Harness) (found []Conflict) {
 
 // yields reports whether an event from one of h's sources can have the path.
 func (c Declared) yields(h *Harness, path string) bool {
+	return c.yieldsOnce(h, path, map[string]bool{})
+}
+
+// yieldsOnce follows chains, which pass typed values on, and looks at each harness once.
+func (c Declared) yieldsOnce(h *Harness, path string, seen map[string]bool) bool {
+	if h == nil || seen[h.Name] {
+		return false
+	}
+	seen[h.Name] = true
 	return slices.ContainsFunc(h.Triggers, func(trigger string) bool {
 		switch kind, name := cutTrigger(trigger); {
+		case kind == sourceRun:
+			return c.yieldsOnce(c.Harness(name), path, seen)
 		case strings.HasPrefix(path, "event.meta."):
 			return kind == SectionChannel
 		case kind != SectionWebhook:
 			return false
 		default:
 			w := c.Webhooks[name]
-			return w.Verify.Yields(path) && (path != "event.actor" || len(w.TrustedActors) > 0)
+			// An earlier job of the chain may name a webhook that is not declared, which is its own error.
+			return w == nil || w.Verify.Yields(path) && (path != "event.actor" || len(w.TrustedActors) > 0)
 		}
 	})
 }

@@ -146,6 +146,9 @@ func (r *resolver) harness(def *schema.Harness) *Harness {
 	if def.MaxMemory > 0 || def.MaxProcesses > 0 {
 		executed = append(executed, def.MaxMemory, def.MaxProcesses)
 	}
+	if def.HasSteps() {
+		executed = append(executed, def.PreRun, def.SuccessCheck)
+	}
 	h.setDigests(digest(executed...))
 	return h
 }

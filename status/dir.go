@@ -23,13 +23,18 @@ const (
 	StreamTimesFile = StreamFile + ".times"
 	// InputFile is a chained run's copy of the earlier run's output.
 	InputFile RunFile = ".input"
+	// AnswerFile holds a result.Result. A command whose answer is just the end of its log has none.
+	AnswerFile RunFile = ".answer.json"
+	// ChangesFile holds a result.Changes, and DiffFile the patch that it sums up.
+	ChangesFile RunFile = ".changes.json"
+	DiffFile    RunFile = ".diff"
 )
 
 var (
 	// EventFiles are those that a retry needs.
 	EventFiles = []RunFile{EventFile, InputFile}
 	// OutputFiles are those that the run itself gave rise to.
-	OutputFiles = []RunFile{LogTimesFile, StreamTimesFile, LogFile, StreamFile, PromptFile}
+	OutputFiles = []RunFile{LogTimesFile, StreamTimesFile, LogFile, StreamFile, PromptFile, AnswerFile}
 	// RunFiles lists every RunFile.
 	RunFiles = slices.Concat(EventFiles, OutputFiles)
 )
@@ -107,3 +112,15 @@ func (d Dir) RunEvent(name string, id int64) string { return d.Run(name, id, Eve
 
 // RunPrompt is the path of a run's PromptFile.
 func (d Dir) RunPrompt(name string, id int64) string { return d.Run(name, id, PromptFile) }
+
+// RunAnswer is the path of a run's AnswerFile.
+func (d Dir) RunAnswer(name string, id int64) string { return d.Run(name, id, AnswerFile) }
+
+// Results holds a directory for each job, in which its runs in flight write their result files.
+// It is apart from Jobs, so that an agent can be let write there and nowhere else.
+func (d Dir) Results() string { return d.join("results") }
+
+// RunResult is the path that a run gets as HARNESS_RESULT_FILE.
+func (d Dir) RunResult(name string, id int64) string {
+	return filepath.Join(d.Results(), name, strconv.FormatInt(id, 10)+".json")
+}

@@ -97,7 +97,9 @@ type Harness struct {
 	Paused  bool       `json:"paused,omitempty"`
 	NextRun *time.Time `json:"next_run"`
 	LastRun *Record    `json:"last_run"`
-	Queued  int        `json:"queued,omitempty"`
+	// AwaitingApproval counts those of the Queued runs that wait for `harness approve`.
+	AwaitingApproval int `json:"awaiting_approval,omitempty"`
+	Queued           int `json:"queued,omitempty"`
 	// InFlight lists the ids of the runs that are running, oldest first.
 	InFlight []int64 `json:"in_flight,omitempty"`
 	// Skipped is present for a week after the job lost a firing without being told to.

@@ -61,6 +61,21 @@ const (
 	ReasonExpired       Reason = "expired"
 )
 
+// Why a run that has ended is no success, or was not let go on.
+const (
+	ReasonPreRunFailed Reason = "pre_run_failed"
+	ReasonAgentError   Reason = "agent_error"
+	ReasonAuth         Reason = "auth"
+	ReasonNoWork       Reason = "no_work"
+	ReasonBadResult    Reason = "bad_result"
+	ReasonReported     Reason = "reported"
+	ReasonDenied       Reason = "denied"
+	ReasonAsked        Reason = "asked"
+	ReasonCheckFailed  Reason = "check_failed"
+	ReasonApproval     Reason = "awaiting_approval"
+	ReasonNotApproved  Reason = "rejected"
+)
+
 // Why what is saved is or is not in force, and whether the model answers.
 const (
 	ReasonApplied        Reason = "applied"

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"harness/schema/event"
+	"harness/schema/result"
 )
 
 // Trigger says what fired a run.
@@ -21,6 +22,7 @@ const (
 	ByWebhook  Trigger = "webhook"
 	ByChannel  Trigger = "channel"
 	ByRun      Trigger = "run"
+	ByReply    Trigger = "reply"
 )
 
 // Phase is how far a run has got.
@@ -28,7 +30,8 @@ type Phase string
 
 // The phases of a run, in order. A run that could not start goes back to PhaseQueued.
 const (
-	PhaseQueued Phase = "queued"
+	PhaseAwaitingApproval Phase = "awaiting_approval"
+	PhaseQueued           Phase = "queued"
 	// PhasePreparing lasts from leaving the queue until the process has started.
 	PhasePreparing Phase = "preparing"
 	PhaseRunning   Phase = "running"
@@ -42,6 +45,7 @@ type Outcome string
 const (
 	RunSuccess        Outcome = "success"
 	RunFailed         Outcome = "failed"
+	RunNeedsHuman     Outcome = "needs_human"
 	RunTimedOut       Outcome = "timed_out"
 	RunSkipped        Outcome = "skipped"
 	RunMissed         Outcome = "missed"
@@ -53,7 +57,7 @@ const (
 
 // Outcomes lists every Outcome.
 var Outcomes = []Outcome{
-	RunSuccess, RunFailed, RunTimedOut, RunSkipped, RunMissed, RunReplaced, RunCancelled, RunInterrupted, RunBudgetExceeded,
+	RunSuccess, RunFailed, RunNeedsHuman, RunTimedOut, RunSkipped, RunMissed, RunReplaced, RunCancelled, RunInterrupted, RunBudgetExceeded,
 }
 
 // RunRef names a run.
@@ -98,8 +102,17 @@ type Record struct {
 	Attempt int `json:"attempt,omitempty"`
 	// StartFailures counts the times that the run's event went back to the queue because it could not start.
 	StartFailures int `json:"start_failures,omitempty"`
-	// Retried is true once another run repeats this one.
+	// Retried is true once another run repeats this one, or replies to it.
 	Retried bool `json:"retried,omitempty"`
+	// Approved is true once a person has let the run, or the one that it repeats, go on.
+	Approved bool `json:"approved,omitempty"`
+
+	Verdict result.Verdict `json:"verdict,omitempty"`
+	// Session is the agent's id for the conversation that the run had. Resumes is the one that it must go on with.
+	Session string `json:"session,omitempty"`
+	Resumes string `json:"resumes,omitempty"`
+	// ReplyTo is the run that a reply answers.
+	ReplyTo int64 `json:"reply_to,omitempty"`
 
 	// Follows is the run whose end fired this one.
 	Follows *event.Run `json:"follows,omitempty"`
@@ -165,7 +178,7 @@ func (r *Record) EarlierRun() (earlier RunRef, ok bool) {
 // recordFields is a Record without its JSON methods.
 type recordFields Record
 
-// MarshalJSON gives an unfinished run the outcome "queued" or "running", which programs rely on.
+// MarshalJSON gives an unfinished run its phase as its outcome, with "running" for "preparing". Programs rely on that.
 func (r Record) MarshalJSON() ([]byte, error) {
 	r.Outcome = Outcome(r.Word())
 	if r.Phase == PhasePreparing {

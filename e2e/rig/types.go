@@ -82,7 +82,9 @@ type Record struct {
 }
 
 // Finished reports whether the outcome is final.
-func (r Record) Finished() bool { return r.Outcome != "queued" && r.Outcome != "running" }
+func (r Record) Finished() bool {
+	return r.Outcome != "awaiting_approval" && r.Outcome != "queued" && r.Outcome != "running"
+}
 
 // Usage is what an agent did.
 type Usage struct {

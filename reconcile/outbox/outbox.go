@@ -137,8 +137,10 @@ func (q *queue) fold(alert status.Alert) bool {
 }
 
 func repeats(alert status.Alert, item *status.OutboxItem) bool {
-	// Alerts about no harness, such as config errors, are the same only if they say the same.
-	return !item.Closed && item.Kind == alert.Kind && item.Harness == alert.Harness && (alert.Harness != "" || item.Text == alert.Text)
+	// Alerts about no harness, such as config errors, are the same only if they say the same. So are
+	// those that name a run to act on.
+	byText := alert.Harness == "" || alert.Kind == schema.AlertApproval || alert.Kind == schema.AlertNeedsHuman
+	return !item.Closed && item.Kind == alert.Kind && item.Harness == alert.Harness && (!byText || item.Text == alert.Text)
 }
 
 // Delivery is an item on its way to a notifier.

@@ -25,7 +25,7 @@ func (p *planner) admit(firing status.Record) *status.Record {
 	}
 	switch p.def.OnOverlap {
 	case schema.OverlapReplace:
-		queued := p.queuedInGroup(firing.Group)
+		queued := slices.DeleteFunc(p.queuedInGroup(firing.Group), func(r *status.Record) bool { return r.ReplyTo != 0 })
 		for _, old := range queued[:max(0, len(queued)+1-p.groupLimit())] {
 			p.finish(p.dequeue(slices.Index(p.state.Queue, old)), status.RunReplaced, status.ReasonReplaced)
 		}

@@ -10,8 +10,7 @@ import (
 )
 
 const (
-	quotaClass = "quota"
-	// A usage limit with no known reset is tried again after these delays.
+	// A usage limit with no known reset, and a login that is refused, are tried again after these delays.
 	firstQuotaDelay = time.Minute
 	maxQuotaDelay   = 30 * time.Minute
 )
@@ -43,69 +42,38 @@ func withExit(r status.Record, proc Process) status.Record {
 	r.Error = proc.Exit.Error
 	r.MissingPath = proc.Exit.MissingPath
 	r.Usage = proc.Meter.Usage
+	r.Verdict = proc.Exit.Findings.Verdict
+	r.Session = proc.Exit.Findings.Session
 	return r
 }
 
 // finishRun closes the record of a run that has ended, and repeats it if that is called for.
 func (p *planner) finishRun(proc Process) {
 	r := withExit(*proc.Run, proc)
-	outcome, why := judge(proc)
-	if outcome == status.RunBudgetExceeded {
+	j := judge(proc)
+	r.Error = cmp.Or(j.detail, r.Error)
+	if j.outcome == status.RunBudgetExceeded {
 		r.Error = cmp.Or(overRunCap(proc), p.overDailyCost(), "its cost cannot be measured")
 	}
-	model := proc.Meter.Model
-	unsuccessful := outcome == status.RunFailed || outcome == status.RunTimedOut
-	limited := unsuccessful && model != nil && model.ErrorClass == quotaClass && p.isJob()
-	if limited {
-		outcome, why = status.RunFailed, status.ReasonQuota
-	}
-	retried := !limited && outcome == status.RunFailed && why != status.ReasonEventLost && p.policyRetries(&r)
-	r.Retried = retried || (limited && !p.superseded(&r))
+	refused := (j.reason == status.ReasonQuota || j.reason == status.ReasonAuth) && p.isJob()
+	retried := !refused && j.outcome == status.RunFailed && j.reason != status.ReasonEventLost && p.policyRetries(&r)
+	r.Retried = retried || (refused && !p.superseded(&r))
 
-	ended := p.finish(r, outcome, why)
+	ended := p.finish(r, j.outcome, j.reason)
+	if proc.Spec.Continues && ended.Session != "" {
+		p.do(Action{Op: KeepConversation, Record: ended})
+	}
 	if r.Usage != nil && r.Usage.DeniedTools > 0 {
 		p.alert(schema.AlertDenied, ended, fmt.Sprintf("was denied %d of its tool calls", r.Usage.DeniedTools))
 	}
 	switch {
-	case limited:
-		p.waitForQuota(ended, model.ResetAt)
+	case refused:
+		p.waitForProvider(proc, ended)
 	case retried:
 		p.retry(proc, ended)
 	default:
 		p.conclude(ended)
 	}
-}
-
-// judge gives the outcome of a run that has ended.
-func judge(proc Process) (status.Outcome, status.Reason) {
-	why := proc.Exit.Reason
-	switch {
-	case why == status.ReasonLost:
-	// A run that had ended by the time it was told to has its own outcome.
-	case proc.Stop != nil && proc.Exit.Awake >= proc.Stop.At:
-		why = proc.Stop.Reason
-	case overRunCap(proc) != "":
-		why = status.ReasonBudget
-	}
-	switch why {
-	case status.ReasonTimeout, status.ReasonStalled:
-		return status.RunTimedOut, why
-	case status.ReasonReplaced:
-		return status.RunReplaced, why
-	case status.ReasonStopped, status.ReasonRestarted:
-		return status.RunCancelled, why
-	case status.ReasonShutdown, status.ReasonLost:
-		return status.RunInterrupted, why
-	case status.ReasonBudget, status.ReasonCostUnknown:
-		return status.RunBudgetExceeded, why
-	case status.ReasonUnresolved:
-		return status.RunSkipped, why
-	default:
-	}
-	if proc.Exit.succeeded() {
-		return status.RunSuccess, ""
-	}
-	return status.RunFailed, why
 }
 
 // superseded reports whether a newer firing waits that would replace a repeat of r at once.
@@ -128,22 +96,34 @@ func (p *planner) retry(proc Process, failed *status.Record) {
 	p.enqueueNew(again)
 }
 
-// waitForQuota holds the job until a usage limit resets, with the run's event at the head of the queue.
-func (p *planner) waitForQuota(failed *status.Record, resetAt time.Time) {
+// waitForProvider holds the job until a usage limit resets or its login works, with the run's event at the head of the queue.
+func (p *planner) waitForProvider(proc Process, failed *status.Record) {
 	quota := &p.state.Quota
+	resetAt := proc.Meter.Model.ResetAt
 	if !resetAt.After(p.world.Wall) {
 		resetAt = p.world.Wall.Add(doubled(firstQuotaDelay, quota.Streak, maxQuotaDelay))
 	}
-	if quota.Streak == 0 {
+	auth := failed.Reason == status.ReasonAuth
+	switch {
+	case quota.Streak > 0 && quota.Auth == auth:
+	case auth:
+		p.alert(schema.AlertFailed, failed, "was refused its login, so the job is held; its events stay queued")
+	default:
 		p.alert(schema.AlertQuota, failed, "reached a usage limit and waits until "+resetAt.Format(time.RFC3339))
 	}
+	quota.Auth = auth
 	if resetAt.After(quota.Until) {
 		quota.Until = resetAt
 	}
 	quota.Streak++
 	if failed.Retried {
-		again := p.repeatOf(failed, status.ReasonQuota)
+		again := p.repeatOf(failed, failed.Reason)
 		again.Attempt = failed.Attempt
+		// The conversation goes on, so what it has done so far must be there.
+		if proc.Spec.Continues && failed.Worktree != "" {
+			again.Worktree = failed.Worktree
+			again.SharesWorktree = true
+		}
 		p.enqueueNew(again)
 	}
 }
@@ -152,7 +132,11 @@ func (p *planner) waitForQuota(failed *status.Record, resetAt time.Time) {
 func (p *planner) conclude(r *status.Record) {
 	s := &p.state
 	switch r.Outcome {
+	case status.RunNeedsHuman:
+		p.alert(schema.AlertNeedsHuman, r, fmt.Sprintf("needs a person (%s); see `harness show %s %d`", r.Reason, r.Harness, r.RunID))
+		s.Quota.Streak = 0
 	case status.RunSuccess:
+		p.alert(schema.AlertSuccess, r, "has succeeded")
 		if s.Failures > 0 || s.Quota.Streak > 0 {
 			p.alert(schema.AlertRecovered, r, "has succeeded again")
 		}
@@ -180,15 +164,18 @@ func (p *planner) conclude(r *status.Record) {
 	p.do(Action{Op: Chain, Record: r})
 }
 
-// failureText leaves out the record's error, which may quote another program.
+// failureText leaves out an error that may quote another program.
 func failureText(r *status.Record) string {
-	switch {
-	case r.Reason == status.ReasonEventLost:
+	switch r.Reason {
+	case status.ReasonEventLost:
 		return "could not start, because its event file is missing or damaged"
-	case r.Reason == status.ReasonMaxMemory || r.Reason == status.ReasonMaxProcesses:
-		return r.Error
-	case r.Error != "":
+	case status.ReasonSpawnFailed, status.ReasonWorktree:
 		return "could not start"
+	case status.ReasonMaxMemory, status.ReasonMaxProcesses:
+		return r.Error
+	case "":
+		return "failed: " + describeExit(&status.Exit{Code: r.ExitCode, Signal: r.Signal})
+	default:
+		return fmt.Sprintf("failed (%s); see `harness show %s %d`", r.Reason, r.Harness, r.RunID)
 	}
-	return "failed: " + describeExit(&status.Exit{Code: r.ExitCode, Signal: r.Signal})
 }

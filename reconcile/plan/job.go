@@ -25,13 +25,14 @@ func (p *planner) planJob() {
 	if !p.world.Draining {
 		p.decideWindows()
 	}
+	p.requireApproval()
 	p.endIdleStartHold()
 	if p.def.OnOverlap == schema.OverlapReplace && p.hold() == nil && p.startHold() == nil {
 		p.replaceRuns()
 	}
 	waiting := p.startQueued()
 
-	now := *cmp.Or(p.whyQueueWaits(), waiting, &Status{State: status.Idle, Ready: true, Reason: status.ReasonArmed})
+	now := *cmp.Or(p.whyQueueWaits(), waiting, p.approvalStatus(), &Status{State: status.Idle, Ready: true, Reason: status.ReasonArmed})
 	if len(s.Processes) > 0 {
 		now.State = status.Stopping
 		if slices.ContainsFunc(s.Processes, func(proc Process) bool { return proc.Stop == nil }) {
@@ -63,6 +64,8 @@ func (p *planner) hold() *Status {
 		held = &Status{Reason: status.ReasonShutdown, Message: "the daemon is stopping"}
 	case p.desired.Paused:
 		held = &Status{Reason: status.ReasonPaused, Message: "paused"}
+	case p.state.Quota.Auth && p.waitUntilWall(p.state.Quota.Until):
+		held = &Status{Reason: status.ReasonAuth, Message: "the agent's login or key is refused", Until: p.state.Quota.Until}
 	case p.waitUntilWall(quota):
 		held = &Status{Reason: status.ReasonQuota, Message: "waiting for a usage limit (quota) to reset", Until: quota}
 	case p.def.MaxRunsPerDay > 0 && p.state.Today.Runs >= p.def.MaxRunsPerDay:
@@ -113,11 +116,18 @@ func (p *planner) nextToStart() int {
 	closed := p.closed() != nil
 	held := p.waitForStartHold()
 	return slices.IndexFunc(p.state.Queue, func(r *status.Record) bool {
-		byHand := r.Trigger == status.ByManual || r.Reason == status.ReasonRestarted
-		if (closed && !byHand) || (held && !isBareTrigger(r)) {
+		byHand := r.Trigger == status.ByManual || r.Trigger == status.ByReply || r.Reason == status.ReasonRestarted
+		if awaitsApproval(r) || p.replyMustWait(r) || (closed && !byHand) || (held && !isBareTrigger(r)) {
 			return false
 		}
 		return len(p.inFlightInGroup(r.Group)) < p.groupLimit()
+	})
+}
+
+// replyMustWait reports whether a reply would start in a tree, or a conversation, that a run in flight has.
+func (p *planner) replyMustWait(r *status.Record) bool {
+	return r.ReplyTo != 0 && slices.ContainsFunc(p.state.Processes, func(proc Process) bool {
+		return proc.Run != nil && (proc.Run.Resumes == r.Resumes || r.Worktree != "" && proc.Run.Worktree == r.Worktree)
 	})
 }
 
@@ -146,9 +156,12 @@ func (p *planner) queuedInGroup(group string) []*status.Record {
 	return slices.DeleteFunc(slices.Clone(p.state.Queue), func(r *status.Record) bool { return !p.sameGroup(r.Group, group) })
 }
 
-// newerInGroup returns the queued firings of a group. A retry is older work, and replaces nothing.
+// newerInGroup returns the queued firings of a group. A retry or a reply is older work, and
+// replaces nothing. Nor does a run that may never be approved.
 func (p *planner) newerInGroup(group string) []*status.Record {
-	return slices.DeleteFunc(p.queuedInGroup(group), func(r *status.Record) bool { return r.RetryOf != 0 })
+	return slices.DeleteFunc(p.queuedInGroup(group), func(r *status.Record) bool {
+		return r.RetryOf != 0 || r.ReplyTo != 0 || awaitsApproval(r)
+	})
 }
 
 // replaceRuns stops the oldest runs of each group that newer firings need the room of.

@@ -85,6 +85,8 @@ const (
 	WriteRetried Op = "write retried"
 	// PlaceEvent gives the new Record its event file.
 	PlaceEvent Op = "place event"
+	// KeepConversation remembers the session of Record, for the next run of its group.
+	KeepConversation Op = "keep conversation"
 	// Chain fires the jobs that follow Record, which has ended and is not repeated.
 	Chain Op = "chain"
 	// Notify raises Alert.
@@ -216,6 +218,9 @@ func (p *planner) applyEdit() {
 	s.SeenExec = p.desired.ExecDigest
 	s.Backoff = Backoff{}
 	s.StartHold.RetryAt = 0
+	if s.Quota.Auth {
+		s.Quota.Until = time.Time{}
+	}
 	s.WentToBackground = false
 	s.Unpriced = nil
 	s.Skipped = nil

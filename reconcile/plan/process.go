@@ -53,6 +53,9 @@ type ProcessSpec struct {
 	MaxCostUSD       float64           `json:"max_cost_usd,omitempty"`
 	ReadsTranscripts bool              `json:"observed,omitempty"`
 	CostAtEnd        bool              `json:"cost_at_end,omitempty"`
+	// IgnoresDenied is on_denied = "ignore", and Continues is conversation = "continue".
+	IgnoresDenied bool `json:"ignores_denied,omitempty"`
+	Continues     bool `json:"continues,omitempty"`
 }
 
 // setStopping takes the keys that say how and when the process is stopped.
@@ -94,11 +97,12 @@ type Exit struct {
 	MissingPath string
 	// Leftovers counts the descendants that a resident left behind.
 	Leftovers int
+	Findings  runner.Findings
 }
 
 // ExitOf gives the planner's form to what a runner has reported.
 func ExitOf(e runner.Exit) *Exit {
-	exit := &Exit{Exit: status.Exit{At: e.At, Code: e.Code, Signal: e.Signal}, Awake: e.Awake, Leftovers: e.Leftovers}
+	exit := &Exit{Exit: status.Exit{At: e.At, Code: e.Code, Signal: e.Signal}, Awake: e.Awake, Leftovers: e.Leftovers, Findings: e.Findings}
 	if e.Exceeded != "" {
 		exit.Reason = status.Reason(e.Exceeded)
 		exit.Error = "was killed for going over " + e.Exceeded
@@ -156,6 +160,8 @@ func (p *planner) spawn(run *status.Record, why status.Reason) {
 		spec.StallTimeout = p.def.StallTimeout
 		spec.MaxTokens = p.def.MaxTokens
 		spec.MaxCostUSD = p.def.MaxCostUSD
+		spec.IgnoresDenied = p.def.OnDenied == schema.DeniedIgnore
+		spec.Continues = p.def.Conversation == schema.ConversationContinue
 	}
 	p.state.Spawns++
 	proc := Process{

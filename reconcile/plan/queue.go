@@ -76,6 +76,10 @@ func (p *planner) enqueueNew(firing status.Record) *status.Record {
 
 func (p *planner) enqueue(r status.Record) *status.Record {
 	r.Phase = status.PhaseQueued
+	if p.needsApproval(&r) {
+		r.Phase = status.PhaseAwaitingApproval
+		p.alert(schema.AlertApproval, &r, fmt.Sprintf("waits for `harness approve %s %d`", r.Harness, r.RunID))
+	}
 	queue := p.state.Queue
 	if i, _ := slices.BinarySearchFunc(queue, &r, QueueOrder); i < len(queue) {
 		p.state.Queue = slices.Insert(slices.Clip(queue), i, &r)
@@ -124,6 +128,7 @@ func (p *planner) repeatOf(old *status.Record, why status.Reason) status.Record 
 	r := status.Record{
 		Trigger: old.Trigger, Source: old.Source, EventID: old.EventID, Window: old.Window, Group: old.Group,
 		Follows: old.Follows, Iteration: old.Iteration, Chain: old.Chain, RetryOf: old.RunID, Reason: why,
+		Approved: old.Approved, ReplyTo: old.ReplyTo, Resumes: old.Resumes,
 	}
 	if old.Outcome != status.RunSuccess {
 		r.DeliveryKey = old.DeliveryKey

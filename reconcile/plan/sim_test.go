@@ -275,7 +275,7 @@ func (s *sim) wantAlerts(want ...schema.Alert) {
 	s.t.Helper()
 	var got []schema.Alert
 	for _, a := range s.done {
-		if a.Op == Notify {
+		if a.Op == Notify && a.Alert != schema.AlertSuccess {
 			got = append(got, a.Alert)
 		}
 	}

@@ -50,7 +50,7 @@ func (p *planner) isPreparing() bool {
 
 // endIdleStartHold ends a hold under which no run is left to try.
 func (p *planner) endIdleStartHold() {
-	if len(p.state.Queue) == 0 && !p.isPreparing() {
+	if p.state.StartHold.Failures > 0 && CountAwaiting(p.state.Queue) == len(p.state.Queue) && !p.isPreparing() {
 		p.state.StartHold = StartHold{}
 	}
 }

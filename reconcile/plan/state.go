@@ -90,10 +90,11 @@ type Unpriced struct {
 	Ambiguous bool `json:"ambiguous,omitempty"`
 }
 
-// Quota is a wait for a usage limit to reset.
+// Quota is a wait for a usage limit to reset or, if Auth is set, for the next try with a login that was refused.
 type Quota struct {
 	Until  time.Time `json:"until,omitzero"`
 	Streak int       `json:"streak,omitempty"`
+	Auth   bool      `json:"auth,omitempty"`
 }
 
 // Process returns the process with the token, or nil.

@@ -82,6 +82,22 @@ func Retry(d Desired, o Observed, w World, runs []status.Record) (Result, []stat
 	return p.end(), records
 }
 
+// Reply queues a run that goes on with an earlier one's conversation, in its tree. The firing holds its event.
+func Reply(d Desired, o Observed, w World, earlier, firing status.Record) (Result, *status.Record) {
+	p := newPlanner(d, o, w)
+	firing.ReplyTo = earlier.RunID
+	firing.Resumes = earlier.Session
+	firing.Group = earlier.Group
+	firing.Approved = true
+	firing.Worktree = earlier.Worktree
+	firing.SharesWorktree = earlier.Worktree != ""
+	earlier.Retried = true
+	p.replaceLastRun(&earlier)
+	p.do(Action{Op: WriteRetried, Record: &earlier})
+	r := p.enqueueNew(firing)
+	return p.end(), r
+}
+
 // Forget is `rm`: it drops the history, but not the counters that keep ids
 // unique nor the day's totals, which caps depend on.
 func Forget() Step {

@@ -45,6 +45,8 @@ type Totals struct {
 	Failing *Failure
 	// Ambiguous says that a session which may be this process's is left out, so that the figures may be short.
 	Ambiguous bool
+	// Ending is set only in the totals that Finish returns.
+	Ending Ending
 	// Claims is to be kept in the Subject whenever it changes.
 	Claims Claims
 }
@@ -55,4 +57,18 @@ type Stats struct {
 	Ambiguous int64
 	// Unreadable counts lines, files and queries.
 	Unreadable int64
+}
+
+// Ending is what an agent had said by the time that its process ended.
+type Ending struct {
+	// Answer is its final message. It is untrusted, and not yet masked.
+	Answer string
+	// Failed says that it reported an error as its end, whatever its exit code.
+	Failed bool
+	// NoWork says that it reported having made no model call.
+	NoWork bool
+	// DeniedTools names each tool that it was denied, once.
+	DeniedTools []string
+	// Session is the id by which its conversation can be resumed, or "".
+	Session string
 }

@@ -95,3 +95,6 @@ func environOf(pid int) []string {
 }
 
 func widenPipe(uintptr) {}
+
+// OwnBinary returns a path by which the keeper can run this process's binary.
+func OwnBinary() (string, error) { return os.Executable() }

@@ -177,3 +177,6 @@ func numberAfter(table []byte, label string) (n int64) {
 	_, _ = fmt.Sscan(string(rest), &n)
 	return n
 }
+
+// OwnBinary returns a path by which the keeper can run this process's binary, even once its file has been replaced.
+func OwnBinary() (string, error) { return procDir(os.Getpid()) + "/exe", nil }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"harness/schema"
+	"harness/schema/result"
 )
 
 // context supplies the template context of one spawn, and nothing else.
@@ -24,7 +25,7 @@ func (c *context) Value(path string) (string, bool) {
 		value = h.Model
 	case "package.dir":
 		value = c.PackageDir
-	case "run.id", "run.trigger", "run.source":
+	case "run.id", "run.trigger", "run.source", "run.result_file", "run.result_help":
 		value = c.Run.value(path)
 	case "run.started_at":
 		value = c.Now.UTC().Format(time.RFC3339)
@@ -71,6 +72,10 @@ func (r *Run) value(path string) string {
 		return strconv.FormatInt(r.ID, 10)
 	case path == "run.trigger":
 		return r.Trigger
+	case path == "run.result_file":
+		return r.ResultFile
+	case path == "run.result_help":
+		return result.Help(r.ResultFile)
 	default:
 		return r.Source
 	}

@@ -78,6 +78,7 @@ func (r *Request) environment() ([]string, error) {
 		{"HARNESS_RUN_ID", r.Run.value("run.id")},
 		{"HARNESS_RUN_TRIGGER", r.Run.value("run.trigger")},
 		{"HARNESS_RUN_SOURCE", r.Run.value("run.source")},
+		{"HARNESS_RESULT_FILE", r.Run.value("run.result_file")},
 		{"HARNESS_EVENT_FILE", r.EventFile},
 		{"HARNESS_PROMPT_FILE", r.promptFile()},
 	} {

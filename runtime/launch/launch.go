@@ -23,6 +23,12 @@ type Run struct {
 	Trigger, Source string
 	// Window is the schedule window that the run stands for, or zero.
 	Window time.Time
+	// ResultFile is where it may write its result.
+	ResultFile string
+	// Resume is the agent's session to go on with, or "".
+	Resume string
+	// IsReply says that its prompt is the reply in its event.
+	IsReply bool
 }
 
 // Request is one spawn.
@@ -51,6 +57,9 @@ func (r *Request) dir() string { return cmp.Or(r.Workdir, r.Harness.Workdir) }
 type Command struct {
 	// Render leaves the executable's Path empty.
 	keeper.Command
+
+	// PreRun and SuccessCheck are the argv of its steps, or nil.
+	PreRun, SuccessCheck []string
 
 	Prompt string
 	// Fenced lists the untrusted fields that went into the prompt.
@@ -86,7 +95,7 @@ func (r *Request) render() (c *Command, err error) {
 	context.prompt = c.Prompt
 	switch adapter, isAgent := agent.For(h.Kind); {
 	case h.Kind == schema.Command:
-		c.Argv, err = renderArgv(h.Argv, context)
+		c.Argv, err = renderArgv("argv", h.Argv, context)
 	case h.Kind == schema.Generic:
 		c.Argv = slices.Concat([]string{"sh"}, h.Args)
 	case !isAgent:
@@ -97,6 +106,15 @@ func (r *Request) render() (c *Command, err error) {
 		c.Argv = adapter.Resident(h)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if len(c.Argv) == 0 {
+		return nil, errors.New("a command harness needs argv")
+	}
+	if c.PreRun, err = renderArgv("pre_run", h.PreRun, context); err != nil {
+		return nil, err
+	}
+	if c.SuccessCheck, err = renderArgv("success_check", h.SuccessCheck, context); err != nil {
 		return nil, err
 	}
 	if h.PromptDelivery == schema.DeliverStdin {
@@ -111,6 +129,9 @@ func (r *Request) render() (c *Command, err error) {
 }
 
 func (r *Request) prompt(values template.Values) (string, []template.Fenced, error) {
+	if r.Run != nil && r.Run.IsReply {
+		return r.Event.Reply, nil, nil
+	}
 	h := r.Harness
 	text, where := cmp.Or(h.Prompt, h.PromptTemplate), "prompt_template"
 	if path := cmp.Or(h.PromptFile, h.PromptTemplateFile); path != "" {
@@ -134,15 +155,12 @@ func (r *Request) prompt(values template.Values) (string, []template.Fenced, err
 }
 
 // renderArgv gives exactly one argument for each element.
-func renderArgv(elements []string, values template.Values) ([]string, error) {
-	if len(elements) == 0 {
-		return nil, errors.New("a command harness needs argv")
-	}
+func renderArgv(key string, elements []string, values template.Values) ([]string, error) {
 	argv := slices.Clone(elements)
 	for i := 1; i < len(argv); i++ {
 		t, errs := template.Parse(argv[i], template.InArgv)
 		if errs != nil {
-			return nil, fmt.Errorf("argv[%d]: %w", i, errs[0])
+			return nil, fmt.Errorf("%s[%d]: %w", key, i, errs[0])
 		}
 		var err error
 		if argv[i], _, err = t.Render(values); err != nil {
@@ -156,5 +174,6 @@ func renderArgv(elements []string, values template.Values) ([]string, error) {
 // the path of its file.
 func NeedsEvent(h *schema.Harness) bool {
 	mentions := func(text string) bool { return strings.Count(text, "event.") > strings.Count(text, "event.file") }
-	return h.PromptTemplateFile != "" || mentions(h.PromptTemplate) || slices.ContainsFunc(h.Argv, mentions)
+	return h.PromptTemplateFile != "" || mentions(h.PromptTemplate) ||
+		slices.ContainsFunc(slices.Concat(h.Argv, h.PreRun, h.SuccessCheck), mentions)
 }

@@ -14,7 +14,7 @@ import (
 	"harness/schema"
 )
 
-// Prepare renders the command, checks its workdir, finds its executable and
+// Prepare renders the command, checks its workdir, finds the executable of its first step and
 // writes the prompt file of a file delivery.
 func Prepare(r Request) (*Command, error) {
 	c, err := r.prepare()
@@ -29,7 +29,12 @@ func (r *Request) prepare() (*Command, error) {
 	if err := CheckWorkdir(c.Dir); err != nil {
 		return nil, err
 	}
-	if c.Path, err = LookPath(c.Argv[0], c.Dir, c.Env); err != nil {
+	// A later step's program may be one that pre_run installs.
+	first := c.Argv
+	if c.PreRun != nil {
+		first = c.PreRun
+	}
+	if c.Path, err = LookPath(first[0], c.Dir, c.Env); err != nil {
 		return nil, err
 	}
 	if r.Harness.PromptDelivery == schema.DeliverFile {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"harness/schema/result"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 	defaultRunLogMax = 1 << 30
 	failureLasts     = 10 * time.Second
 
-	notePrefix = "[harness] "
+	notePrefix = result.NotePrefix
 )
 
 // Config says where one process's output goes.

@@ -9,6 +9,7 @@ import (
 
 	"harness/runtime/agent"
 	"harness/schema"
+	"harness/schema/result"
 	"harness/schema/template"
 )
 
@@ -72,7 +73,7 @@ type Observer interface {
 	TimeoutStarted(token string)
 	// Used gives an agent's totals so far. The final totals come before Exited.
 	Used(token string, totals agent.Totals)
-	// Exited comes once, when all of the process's output is in its logs.
+	// Exited comes once, when the process's output is in its logs, and a run's answer and changes in its files.
 	Exited(token string, exit Exit)
 }
 
@@ -105,6 +106,11 @@ type Run struct {
 	// Worktree is the one to work in, or "". Start makes it, unless it is shared with an earlier run.
 	Worktree       string
 	SharesWorktree bool
+	// Resume is the agent's session to go on with, or "".
+	Resume string
+	// IsReply says that the prompt is the reply in its event. It then fails if Resume cannot be had;
+	// any other run would begin a new conversation.
+	IsReply bool
 }
 
 // Started describes a process that has started.
@@ -126,6 +132,24 @@ type Exit struct {
 	Exceeded string
 	// Leftovers counts the descendants that a resident left behind, and that have been stopped.
 	Leftovers int
+	// Findings is empty for a process that has no record.
+	Findings Findings
+}
+
+// Findings is what a runner has learned of how a run went. It holds none of the run's words, which are in its files.
+type Findings struct {
+	// PreRunFailure and CheckFailure say how that step failed, as in "exited with code 2", or are "".
+	PreRunFailure, CheckFailure string
+	// StartFailure says why the process could not start after pre_run, or is "".
+	StartFailure string
+	// BadResult says what is wrong with the result file, or is "".
+	BadResult string
+	Verdict   result.Verdict
+
+	// These are as in agent.Ending.
+	AgentFailed, NoWork bool
+	DeniedTools         []string
+	Session             string
 }
 
 // Fate is what has become of a process since the last controller.

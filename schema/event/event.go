@@ -33,6 +33,8 @@ type Envelope struct {
 	Typed      Typed     `json:"typed"`
 	Channel    *Channel  `json:"channel,omitempty"`
 	Run        *Run      `json:"run,omitempty"`
+	// Reply is what the operator typed in answer to Run. It is the prompt of a reply.
+	Reply string `json:"reply,omitempty"`
 	// Webhook stays last, because WriteTo appends the body to it.
 	Webhook *Webhook `json:"webhook,omitempty"`
 }
@@ -76,6 +78,9 @@ type Run struct {
 	Outcome   string `json:"outcome"`
 	ExitCode  *int   `json:"exit_code,omitempty"`
 	Iteration int    `json:"iteration"`
+	Verdict   string `json:"verdict,omitempty"`
+	// Answer is untrusted. It is in the event file alone, and never in a record.
+	Answer string `json:"answer,omitempty"`
 	// Output is the path of a copy of what the run printed.
 	Output string `json:"output,omitempty"`
 }

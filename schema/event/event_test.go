@@ -61,7 +61,7 @@ func TestALargePayloadGivesWhatASmallOneDoes(t *testing.T) {
 		small, large := delivery(scheme, body), delivery(scheme, `{"pad":"`+strings.Repeat("{[", maxIndexed)+`",`+body[1:])
 		for _, field := range Fields {
 			a, ok := small.Field(field)
-			if b, _ := large.Field(field); a != b || ok == (field == "outcome" || scheme == GitLab && field == "command") {
+			if b, _ := large.Field(field); a != b || ok == (field == "outcome" || field == "verdict" || scheme == GitLab && field == "command") {
 				t.Errorf("%s: %s is %q and then %q", scheme, field, a, b)
 			}
 		}

@@ -16,7 +16,7 @@ import (
 // Fields lists what match, exclude and group_by can name, beside "meta.KEY".
 var Fields = []string{
 	"name", "action", "repo", "number", "url", "sha", "actor", "sender",
-	"branch", "label", "command", "draft", "fork", "outcome",
+	"branch", "label", "command", "draft", "fork", "outcome", "verdict",
 }
 
 // CheckField says why no event can have a field of this name.
@@ -52,6 +52,8 @@ func (e *Envelope) values(field string) []string {
 	switch {
 	case e.Run != nil && field == "outcome":
 		return present(e.Run.Outcome)
+	case e.Run != nil && field == "verdict":
+		return present(e.Run.Verdict)
 	case e.Channel != nil && isMeta:
 		return present(e.Channel.Meta[key])
 	case e.Webhook == nil:

@@ -9,10 +9,11 @@ import (
 type Filter map[string][]string
 
 // Fires reports whether the event has a listed value for every match field and
-// for no exclude field. Unless match chooses outcomes, only a run that
+// for no exclude field. Unless match chooses outcomes, or a verdict that is no success, only a run that
 // succeeded fires the next.
 func (e *Envelope) Fires(match, exclude Filter) bool {
-	if _, chosen := match["outcome"]; e.Run != nil && !chosen && e.Run.Outcome != "success" {
+	chosen := match["outcome"] != nil || match["verdict"] != nil && e.Run != nil && e.Run.followsFromVerdict()
+	if e.Run != nil && !chosen && e.Run.Outcome != "success" {
 		return false
 	}
 	for field, patterns := range match {
@@ -27,6 +28,9 @@ func (e *Envelope) Fires(match, exclude Filter) bool {
 	}
 	return true
 }
+
+// followsFromVerdict reports whether the run's outcome is the one that it gave itself.
+func (r *Run) followsFromVerdict() bool { return r.Verdict == r.Outcome }
 
 // Matches reports whether any of a field's values fits any of the patterns.
 func Matches(field string, patterns []string, values ...string) bool {

@@ -36,6 +36,8 @@ const (
 	InPrompt
 	// InOptedInPrompt is the prompt of a harness with untrusted_inline = true.
 	InOptedInPrompt
+	// InStep is an argument of pre_run or success_check.
+	InStep
 )
 
 // Ref is one placeholder.
@@ -131,7 +133,7 @@ func (r Ref) refusal(place Place) string {
 			return fmt.Sprintf("unknown template path %q; did you mean {{%s}}?", r.Path, near)
 		}
 		return fmt.Sprintf("unknown template path %.64q; write {{literal_open}} for the two braces themselves", r.Path)
-	case tier == Untrusted && place == InArgv:
+	case tier == Untrusted && (place == InArgv || place == InStep):
 		return r.Path + " is untrusted text, which is never permitted in argv; pass {{event.file}} and read it from there"
 	case tier == Untrusted && !r.Fenced:
 		return fmt.Sprintf("%s is untrusted text and needs the form {{untrusted %[1]s}} with untrusted_inline = true; or have the agent read {{event.file}}", r.Path)
@@ -139,6 +141,8 @@ func (r Ref) refusal(place Place) string {
 		return fmt.Sprintf("{{untrusted %s}} needs untrusted_inline = true; or have the agent read {{event.file}}, which is safer", r.Path)
 	case tier != Untrusted && r.Fenced:
 		return fmt.Sprintf("%s is not untrusted text; write {{%[1]s}}", r.Path)
+	case (r.Path == "prompt" || r.Path == "prompt_file") && place == InStep:
+		return fmt.Sprintf("{{%s}} is for the harness's own process; remove it", r.Path)
 	case (r.Path == "prompt" || r.Path == "prompt_file") && place != InArgv:
 		return fmt.Sprintf("a prompt template cannot refer to {{%s}}; it belongs in a command's argv", r.Path)
 	}

@@ -150,7 +150,7 @@ func (f *Files) place(r *status.Record) error {
 	if _, err := os.Stat(output); err != nil {
 		output = f.path(earlier, status.LogFile)
 	}
-	e := event.NewRun(*r.Follows, r.QueuedAt)
+	e := f.Follow(*r.Follows, r.QueuedAt)
 	e.EventID = r.EventID
 	return f.placeChained(r.Ref(), e, output)
 }
@@ -210,8 +210,13 @@ func (f *Files) Write(run status.RunRef, file status.RunFile, content io.WriterT
 
 // ReadEvent reads the event of a run.
 func (f *Files) ReadEvent(run status.RunRef) (*event.Envelope, error) {
-	data, err := os.ReadFile(f.path(run, status.EventFile))
+	opened, size, err := f.Open(run, status.EventFile)
 	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	data := make([]byte, size)
+	if _, err := io.ReadFull(opened, data); err != nil {
 		return nil, err
 	}
 	return event.Read(data)

@@ -30,6 +30,9 @@ type Layout interface {
 	RunStream(harness string, id int64) string
 	RunEvent(harness string, id int64) string
 	RunPrompt(harness string, id int64) string
+	RunAnswer(harness string, id int64) string
+	RunResult(harness string, id int64) string
+	Results() string
 	Worktree(harness string, id int64) string
 	Worktrees() string
 }
@@ -41,6 +44,8 @@ type Options struct {
 	Logs   *output.Logs
 	// Environ is the daemon's environment.
 	Environ []string
+	// StepRunner is the argv that calls steps.Run in this binary.
+	StepRunner []string
 	// Size returns the number of bytes below a directory.
 	Size func(dir string) int64
 	Log  logr.Logger
@@ -70,6 +75,8 @@ type checkpoint struct {
 	// Subject is nil unless the process's transcripts are read.
 	Subject  *agent.Subject `json:"subject,omitempty"`
 	Worktree string         `json:"worktree,omitempty"`
+	// Run is nil for a process that has no record, or that 0.1.0 started.
+	Run *runInFlight `json:"run,omitempty"`
 }
 
 func (c checkpoint) encode() []byte {
@@ -111,6 +118,7 @@ func (r *Runner) Recover(expected map[string]runner.Handle, observer runner.Obse
 		started := runner.Started{PID: h.Identity.PID}
 		all = append(all, runner.Recovered{Token: h.Token, Fate: runner.Held, Started: started, Checkpoint: c.Process})
 	}
+	r.removeStrayResults()
 	for token, handle := range expected {
 		switch {
 		case isHeld[token]:
@@ -172,7 +180,7 @@ func (r *Runner) used(token string, totals agent.Totals) {
 	r.observer.Used(token, totals)
 }
 
-// exited reports an exit, after all that the process's agent did.
+// exited reports an exit, after all that the process's agent did, with what its run has left.
 func (r *Runner) exited(e process.Exit) {
 	exit := runner.Exit{Signal: e.Signal, At: e.At.Round(0), Awake: e.Awake, Exceeded: string(e.Exceeded), Leftovers: e.Leftovers}
 	if e.Signal == "" {
@@ -180,25 +188,30 @@ func (r *Runner) exited(e process.Exit) {
 	}
 	go func() {
 		<-r.recovered
-		r.finishTranscript(e.Token)
+		r.mu.Lock()
+		c := r.checkpoints[e.Token]
+		r.mu.Unlock()
+		var ending agent.Ending
+		if c.Subject != nil {
+			ending = r.finishTranscript(e.Token)
+		}
+		if c.Run != nil {
+			r.collect(c, ending, &exit)
+		}
 		r.observer.Exited(e.Token, exit)
 	}()
 }
 
-func (r *Runner) finishTranscript(token string) {
-	r.mu.Lock()
-	observed := r.checkpoints[token].Subject != nil
-	r.mu.Unlock()
-	if !observed {
-		return
-	}
+func (r *Runner) finishTranscript(token string) agent.Ending {
 	final := make(chan agent.Totals, 1)
 	go func() { final <- r.transcripts.Finish(token) }()
 	select {
 	case totals := <-final:
 		r.used(token, totals)
+		return totals.Ending
 	case <-time.After(transcriptWait):
 		r.Log.Info("a transcript could not be read to its end, so usage may be short", "level", "warn", "process", token)
+		return agent.Ending{}
 	}
 }
 
@@ -217,6 +230,12 @@ func (r *Runner) Kill(token string) { r.processes.Kill(token) }
 // Release lets the keeper forget a process that has exited.
 func (r *Runner) Release(token string) {
 	r.processes.Release(token)
+	r.mu.Lock()
+	run := r.checkpoints[token].Run
+	r.mu.Unlock()
+	if run != nil {
+		go r.removeResult(run)
+	}
 	r.forget(token)
 }
 

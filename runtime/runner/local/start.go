@@ -20,6 +20,7 @@ import (
 	"harness/runtime/output"
 	"harness/runtime/process"
 	"harness/runtime/runner"
+	"harness/runtime/steps"
 	"harness/runtime/zone"
 	"harness/schema"
 	"harness/schema/event"
@@ -73,25 +74,32 @@ func (r *Runner) launchRequest(req runner.Request) (launch.Request, error) {
 	}
 	spawn.Now = run.StartedAt.In(zone.Local())
 	spawn.PromptFile = r.Layout.RunPrompt(req.Name, run.ID)
-	spawn.Run = &launch.Run{ID: run.ID, Trigger: run.Trigger, Source: run.Source, Window: run.Window}
-	if err := checkWritable(filepath.Dir(r.Layout.RunLog(req.Name, run.ID))); err != nil || !run.HasEvent {
+	spawn.Run = &launch.Run{
+		ID: run.ID, Trigger: run.Trigger, Source: run.Source, Window: run.Window,
+		ResultFile: r.Layout.RunResult(req.Name, run.ID), Resume: run.Resume, IsReply: run.IsReply,
+	}
+	if err := checkWritable("log", r.Layout.RunLog(req.Name, run.ID)); err != nil {
+		return spawn, err
+	}
+	if err := checkWritable("result", spawn.Run.ResultFile); err != nil || !run.HasEvent {
 		return spawn, err
 	}
 	spawn.EventFile = r.Layout.RunEvent(req.Name, run.ID)
 	var err error
-	spawn.Event, err = readEvent(spawn.EventFile, launch.NeedsEvent(req.Harness) || req.WorktreeAt == schema.AtEvent)
+	spawn.Event, err = readEvent(spawn.EventFile, run.IsReply || launch.NeedsEvent(req.Harness) || req.WorktreeAt == schema.AtEvent)
 	return spawn, err
 }
 
-// checkWritable makes sure that a run can have a log. The log itself is not made yet,
+// checkWritable makes sure that a run can have one of its files. A log itself is not made yet,
 // because after a loss of records it is the sign that the run has left the queue for good.
-func checkWritable(dir string) error {
+func checkWritable(what, path string) error {
+	dir := filepath.Dir(path)
 	err := unix.Access(dir, unix.W_OK|unix.X_OK)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = os.MkdirAll(dir, 0o700)
 	}
 	if err != nil {
-		return fmt.Errorf("its log cannot be written in %s: %w", dir, err)
+		return fmt.Errorf("its %s cannot be written in %s: %w", what, dir, err)
 	}
 	return nil
 }
@@ -165,9 +173,18 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	c := checkpoint{Process: req.Checkpoint, Subject: p.subject}
 	if req.Run != nil {
 		c.Worktree = req.Run.Worktree
+		c.Run = &runInFlight{Harness: req.Name, ID: req.Run.ID, HasSteps: req.HasSteps(), IsAgent: req.Kind.IsAgent()}
+	}
+	command := supervised(p.command.Command, req)
+	if req.HasSteps() {
+		plan := steps.Plan{PreRun: p.command.PreRun, SuccessCheck: p.command.SuccessCheck}
+		if c.Run != nil {
+			plan.Report = r.reportPath(c.Run)
+		}
+		command.Command = steps.Wrap(command.Command, plan, r.StepRunner)
 	}
 	r.remember(req.Token, c)
-	identity, err := r.processes.Start(supervised(p.command.Command, req), p.logs, c.encode())
+	identity, err := r.processes.Start(command, p.logs, c.encode())
 	if err == nil {
 		return runner.Started{PID: identity.PID, Fenced: p.command.Fenced}, nil
 	}
@@ -190,6 +207,6 @@ func supervised(c keeper.Command, req runner.Request) process.Command {
 	c.Grace = req.StopGrace
 	c.Limits = keeper.Limits{Memory: req.MaxMemory, Processes: req.MaxProcesses}
 	c.EndsTree = !req.IsOneShot()
-	c.IgnoresHangUp = req.IsJob() && !c.Pipes
+	c.IgnoresHangUp = req.IsJob() && !c.Pipes && req.StopSignal != "SIGHUP"
 	return process.Command{Command: c, Unattended: req.IsUnattended()}
 }

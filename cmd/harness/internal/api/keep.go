@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -12,8 +11,12 @@ import (
 )
 
 // TriggerAndKeep is Trigger for a caller that will read the run. The daemon does not prune it until ctx ends.
-func (c *Client) TriggerAndKeep(ctx context.Context, name string, event io.Reader) (run status.Record, err error) {
-	resp, err := c.send(ctx, http.MethodPost, harnessPath(name)+"/trigger?keep=1", event, nil)
+func (c *Client) TriggerAndKeep(ctx context.Context, name string, event io.Reader) (status.Record, error) {
+	return c.postAndKeep(ctx, harnessPath(name)+"/trigger", event)
+}
+
+func (c *Client) postAndKeep(ctx context.Context, path string, body any) (run status.Record, err error) {
+	resp, err := c.send(ctx, http.MethodPost, path+"?keep=1", body, nil)
 	if err != nil {
 		return run, err
 	}
@@ -27,7 +30,7 @@ func (c *Client) TriggerAndKeep(ctx context.Context, name string, event io.Reade
 
 // keep holds a reply open, and asks for another whenever the controller is replaced.
 func (c *Client) keep(ctx context.Context, run status.RunRef, resp *http.Response) {
-	path := fmt.Sprintf("%s/runs/%d?keep=1", harnessPath(run.Harness), run.ID)
+	path := runPath(run) + "?keep=1"
 	for err := error(nil); err == nil || Transient(err); resp, err = c.send(ctx, http.MethodGet, path, nil, nil) {
 		if err == nil {
 			_, _ = io.Copy(io.Discard, resp.Body)

@@ -14,6 +14,7 @@ import (
 	"harness/cmd/harness/internal/places"
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/version"
+	"harness/runtime/steps"
 )
 
 func init() { register(daemonCommand) }
@@ -70,6 +71,19 @@ Runs in flight are recorded as interrupted; queued runs wait for the next start.
 		Hidden: true,
 		Args:   needs(),
 		RunE:   func(*cobra.Command, []string) error { return daemon.Control(a.places) },
+	}, &cobra.Command{
+		Use:    "steps",
+		Hidden: true,
+		Args:   cobra.ArbitraryArgs,
+		// A run's environment need not say where Harness keeps anything.
+		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
+		RunE: func(_ *cobra.Command, argv []string) error {
+			code, err := steps.Run(argv)
+			if err != nil || code == 0 {
+				return err
+			}
+			return exitCode(code)
+		},
 	})
 	return cmd
 }

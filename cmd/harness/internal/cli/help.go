@@ -17,6 +17,7 @@ var groups = []struct {
 }{
 	{"See what is going on:", []string{"list", "describe", "logs", "attach", "runs", "usage", "triggers", "events", "dashboard"}},
 	{"Steer it:", []string{"start", "stop", "restart", "trigger", "retry", "pause", "resume", "run", "rm"}},
+	{"Answer a run:", []string{"approve", "reject", "reply"}},
 	{"Configure it:", []string{"check", "diff", "render", "reload", "config", "up", "down", "profiles", "use-profile", "package"}},
 	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version"}},
 }

@@ -27,7 +27,7 @@ change that key. Outside operating hours it runs for an hour, or as --for says.`
 		return a.orderCommand(api.Stop, "Stop a resident, or cancel a job's runs",
 			`A resident stays stopped until you start it or change its "enabled" key. A job
 loses its run in flight and its queued runs, and fires again as usual; to hold it, pause it.`,
-			"  harness stop web worker")
+			"  harness stop web worker\n  harness stop review --run 12")
 	})
 	register(func(a *app) *cobra.Command {
 		return a.orderCommand(api.Restart, "Restart a harness now, with its saved definition",
@@ -38,13 +38,14 @@ loses its run in flight and its queued runs, and fires again as usual; to hold i
 			"Events go on queueing, schedule windows are skipped, and a run in flight finishes.", "  harness pause review")
 	})
 	register(func(a *app) *cobra.Command {
-		return a.orderCommand(api.Resume, "Release a paused job", "This also ends a wait for a usage limit, and tries a job that could not start again at once.", "  harness resume review")
+		return a.orderCommand(api.Resume, "Release a paused job", "This also ends a wait for a usage limit or a login, and tries a job that could not start again at once.", "  harness resume review")
 	})
 	register(rmCommand)
 }
 
 func (a *app) orderCommand(verb api.Verb, short, more, example string) *cobra.Command {
 	var order api.Order
+	var run string
 	cmd := &cobra.Command{
 		Use:               string(verb) + " NAME...",
 		Short:             short,
@@ -58,8 +59,17 @@ func (a *app) orderCommand(verb api.Verb, short, more, example string) *cobra.Co
 					return usagef("--for takes a duration such as 90m, 2h or 1d, not %q", order.For)
 				}
 			}
+			if cmd.Flags().Changed("run") {
+				if len(names) > 1 {
+					return usagef("--run takes the run of one job")
+				}
+				return a.orderRun(cmd.Context(), verb, names[0], run)
+			}
 			return a.order(cmd.Context(), verb, names, order)
 		},
+	}
+	if verb == api.Stop {
+		cmd.Flags().StringVar(&run, "run", "", "cancel only the job's run with this `ID`")
 	}
 	if verb == api.Start {
 		cmd.Flags().StringVar(&order.For, "for", "", "run outside operating hours for this `DURATION` (default 1h)")

@@ -126,7 +126,7 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 		return r, err
 	}
 	id++
-	r.Run = &launch.Run{ID: id, Trigger: string(status.ByManual)}
+	r.Run = &launch.Run{ID: id, Trigger: string(status.ByManual), ResultFile: state.RunResult(h.Name, id)}
 	r.PromptFile = state.Run(h.Name, id, status.PromptFile)
 	if h.Worktree {
 		r.Workdir = state.Worktree(h.Name, id)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -66,17 +65,23 @@ timed out and 75 if it was skipped. Ctrl-C ends the wait, not the run.`,
 				return fmt.Errorf("%w; `harness runs %s` shows whether it fired", err, args[0])
 			case err != nil:
 				return err
-			case wait:
-				a.sayWhyQueued(ctx, run)
-				return a.awaitRun(ctx, run)
 			}
-			defer a.sayWhyQueued(ctx, run)
-			return a.show(run, func() { printRun(a.out, &run) })
+			return a.followUp(ctx, run, wait)
 		},
 	}
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "show the run's output and exit with its code; with --json, print its final record")
 	cmd.Flags().StringVar(&eventFile, "event", "", "replay the event in `FILE`, or in standard input for -")
 	return cmd
+}
+
+// followUp prints a run that has just been queued, or waits for its end.
+func (a *app) followUp(ctx context.Context, run status.Record, wait bool) error {
+	if wait {
+		a.sayWhyQueued(ctx, run)
+		return a.awaitRun(ctx, run)
+	}
+	defer a.sayWhyQueued(ctx, run)
+	return a.show(run, func() { printRun(a.out, &run) })
 }
 
 // openEvent refuses an empty file, which the daemon would take for no event.
@@ -103,6 +108,10 @@ func openEvent(path string) (io.Reader, error) {
 
 // sayWhyQueued tells what keeps a new run from starting, if anything does.
 func (a *app) sayWhyQueued(ctx context.Context, run status.Record) {
+	if run.Phase == status.PhaseAwaitingApproval {
+		a.errs.Printf("It starts after `harness approve %s %d`.\n", run.Harness, run.RunID)
+		return
+	}
 	d, err := a.client.Describe(ctx, run.Harness)
 	isQueued := func(r status.Record) bool { return r.RunID == run.RunID && r.Phase == status.PhaseQueued }
 	if err != nil || !slices.ContainsFunc(d.Runs, isQueued) {
@@ -177,9 +186,11 @@ After a job has been renamed, --from gives the new one what the old one left und
 				return usagef("give either a run's id or --failed")
 			}
 			if !retry.Failed {
-				if retry.RunID, err = strconv.ParseInt(args[1], 10, 64); err != nil || retry.RunID < 1 {
-					return usagef("%q is not a run's id; `harness runs %s` lists them", args[1], args[0])
+				run, err := a.runNamed(cmd.Context(), args[0], args[1])
+				if err != nil {
+					return err
 				}
+				retry.RunID = run.ID
 			}
 			runs, err := a.client.Retry(cmd.Context(), a.resolve(cmd.Context(), args[0]), retry)
 			if err != nil {

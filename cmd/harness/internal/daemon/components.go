@@ -46,7 +46,14 @@ func (c *control) assemble() (err error) {
 	}
 
 	counters := metrics.New()
-	c.runner = local.New(local.Options{Keeper: c.keeper, Layout: dir, Logs: c.logs, Environ: os.Environ(), Size: status.Size, Log: c.log})
+	self, err := keeper.OwnBinary()
+	if err != nil {
+		return err
+	}
+	c.runner = local.New(local.Options{
+		Keeper: c.keeper, Layout: dir, Logs: c.logs, Environ: os.Environ(), Size: status.Size, Log: c.log,
+		StepRunner: []string{self, "daemon", "steps", "--"},
+	})
 	c.controller = reconcile.New(reconcile.Options{
 		Dir: dir, Store: c.store, Runner: c.runner, Intent: intent, IntentLost: intentLost,
 		Statuses: &c.statuses, Metrics: counters, Logs: c.logs, Daemon: info.ID(), Awake: keeper.Awake, Log: c.log,

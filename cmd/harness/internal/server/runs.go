@@ -77,21 +77,20 @@ func (s *Server) runs(r *http.Request) ([]status.Record, error) {
 }
 
 func (s *Server) run(w http.ResponseWriter, r *http.Request) error {
-	name := r.PathValue("name")
-	id, err := number("the run id", r.PathValue("id"))
+	run, err := runInPath(r)
 	if err != nil {
 		return err
 	}
 	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
 		if keepUntil != nil {
-			if err := s.Controller.Keep(status.RunRef{Harness: name, ID: id}, keepUntil); err != nil {
+			if err := s.Controller.Keep(run, keepUntil); err != nil {
 				return status.Record{}, err
 			}
 		}
 		if queryFlag(r, "wait") {
-			return s.awaitRun(r, name, id)
+			return s.awaitRun(r, run.Harness, run.ID)
 		}
-		return s.Store.Run(name, id)
+		return s.Store.Run(run.Harness, run.ID)
 	})
 }
 
@@ -122,4 +121,44 @@ func (s *Server) usage(r *http.Request) ([]status.DayUsage, error) {
 		return nil, err
 	}
 	return s.Store.Usage(api.FirstUsageDay(cmp.Or(int(days), api.DefaultUsageDays)))
+}
+
+func runInPath(r *http.Request) (status.RunRef, error) {
+	id, err := number("the run id", r.PathValue("id"))
+	return status.RunRef{Harness: r.PathValue("name"), ID: id}, err
+}
+
+func (s *Server) orderRun(r *http.Request, o api.Order) (record status.Record, err error) {
+	run, err := runInPath(r)
+	if err != nil {
+		return record, err
+	}
+	switch api.Verb(r.PathValue("verb")) {
+	case api.Approve:
+		return s.Controller.Approve(run)
+	case api.Reject:
+		return s.Controller.Reject(run)
+	case api.Stop:
+		record, err = s.Controller.StopRun(run)
+		if err != nil || record.Finished() || o.NoWait {
+			return record, err
+		}
+		return s.awaitRun(r, run.Harness, run.ID)
+	default:
+		return record, noRoute(r)
+	}
+}
+
+func (s *Server) replyToRun(w http.ResponseWriter, r *http.Request) error {
+	run, err := runInPath(r)
+	if err != nil {
+		return err
+	}
+	in, err := decodeBody[api.Reply](r)
+	if err != nil {
+		return err
+	}
+	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
+		return s.Controller.Reply(run, in.Text, keepUntil)
+	})
 }

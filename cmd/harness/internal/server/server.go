@@ -49,30 +49,32 @@ type Server struct {
 func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	for pattern, h := range map[string]handler{
-		"GET /v1/daemon":                     answer(s.daemonStatus),
-		"POST /v1/daemon/stop":               answer(s.stopDaemon),
-		"POST /v1/daemon/restart":            accept(s.restartDaemon),
-		"POST /v1/reload":                    accept(s.reload),
-		"POST /v1/diff":                      accept(s.diff),
-		"GET /v1/harnesses":                  s.list,
-		"GET /v1/harnesses/{name}":           answer(s.describe),
-		"DELETE /v1/harnesses/{name}":        answer(s.remove),
-		"POST /v1/harnesses/{name}/{verb}":   accept(s.order),
-		"POST /v1/harnesses/{name}/trigger":  s.trigger,
-		"POST /v1/harnesses/{name}/retry":    accept(s.retry),
-		"GET /v1/harnesses/{name}/runs/{id}": s.run,
-		"GET /v1/harnesses/{name}/attach":    s.attach,
-		"GET /v1/harnesses/{name}/screen":    answer(s.screen),
-		"GET /v1/runs":                       answer(s.runs),
-		"GET /v1/events":                     s.events,
-		"GET /v1/triggers":                   answer(s.sources),
-		"GET /v1/usage":                      answer(s.usage),
-		"POST /v1/projects":                  accept(s.up),
-		"POST /v1/projects/review":           accept(s.review),
-		"DELETE /v1/projects/{name}":         answer(s.down),
-		"POST /v1/scratchpads":               accept(s.addScratchpad),
-		"GET /v1/profiles":                   answer(s.profiles),
-		"POST /v1/profiles/{name}/use":       answer(s.useProfile),
+		"GET /v1/daemon":                             answer(s.daemonStatus),
+		"POST /v1/daemon/stop":                       answer(s.stopDaemon),
+		"POST /v1/daemon/restart":                    accept(s.restartDaemon),
+		"POST /v1/reload":                            accept(s.reload),
+		"POST /v1/diff":                              accept(s.diff),
+		"GET /v1/harnesses":                          s.list,
+		"GET /v1/harnesses/{name}":                   answer(s.describe),
+		"DELETE /v1/harnesses/{name}":                answer(s.remove),
+		"POST /v1/harnesses/{name}/{verb}":           accept(s.order),
+		"POST /v1/harnesses/{name}/trigger":          s.trigger,
+		"POST /v1/harnesses/{name}/retry":            accept(s.retry),
+		"GET /v1/harnesses/{name}/runs/{id}":         s.run,
+		"POST /v1/harnesses/{name}/runs/{id}/{verb}": accept(s.orderRun),
+		"POST /v1/harnesses/{name}/runs/{id}/reply":  s.replyToRun,
+		"GET /v1/harnesses/{name}/attach":            s.attach,
+		"GET /v1/harnesses/{name}/screen":            answer(s.screen),
+		"GET /v1/runs":                               answer(s.runs),
+		"GET /v1/events":                             s.events,
+		"GET /v1/triggers":                           answer(s.sources),
+		"GET /v1/usage":                              answer(s.usage),
+		"POST /v1/projects":                          accept(s.up),
+		"POST /v1/projects/review":                   accept(s.review),
+		"DELETE /v1/projects/{name}":                 answer(s.down),
+		"POST /v1/scratchpads":                       accept(s.addScratchpad),
+		"GET /v1/profiles":                           answer(s.profiles),
+		"POST /v1/profiles/{name}/use":               answer(s.useProfile),
 	} {
 		mux.Handle(pattern, s.maskErrors(h))
 	}
@@ -144,11 +146,9 @@ func answer[Out any](f func(*http.Request) (Out, error)) handler {
 // accept is answer for a request with a JSON body, which may be absent.
 func accept[In, Out any](f func(*http.Request, In) (Out, error)) handler {
 	return answer(func(r *http.Request) (out Out, err error) {
-		var in In
-		dec := json.NewDecoder(r.Body)
-		dec.DisallowUnknownFields()
-		if err := dec.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
-			return out, reconcile.Refuse(reconcile.ErrInvalid, "the request's body: %v", err)
+		in, err := decodeBody[In](r)
+		if err != nil {
+			return out, err
 		}
 		return f(r, in)
 	})
@@ -215,4 +215,13 @@ func (s *Server) restartDaemon(r *http.Request, u api.Upgrade) (struct{}, error)
 
 func (s *Server) sources(*http.Request) ([]status.Source, error) {
 	return api.OrEmpty(s.Daemon.Sources()), nil
+}
+
+func decodeBody[In any](r *http.Request) (in In, err error) {
+	dec := json.NewDecoder(r.Body)
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(&in); err != nil && !errors.Is(err, io.EOF) {
+		return in, reconcile.Refuse(reconcile.ErrInvalid, "the request's body: %v", err)
+	}
+	return in, nil
 }

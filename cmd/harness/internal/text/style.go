@@ -48,6 +48,9 @@ func State(s status.State) Span {
 
 // RunWord returns a run's outcome in its colour, or its phase if it has not finished.
 func RunWord(r *status.Record) Span {
+	if r.Phase == status.PhaseAwaitingApproval {
+		return Warn.Of(r.Word())
+	}
 	if !r.Finished() {
 		return Accent.Of(r.Word())
 	}
@@ -55,7 +58,7 @@ func RunWord(r *status.Record) Span {
 	switch r.Outcome {
 	case status.RunSuccess:
 		style = Good
-	case status.RunMissed, status.RunInterrupted:
+	case status.RunMissed, status.RunInterrupted, status.RunNeedsHuman:
 		style = Warn
 	case status.RunFailed, status.RunTimedOut, status.RunBudgetExceeded:
 		style = Bad

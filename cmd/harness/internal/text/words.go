@@ -145,6 +145,7 @@ func RunNote(r *status.Record) string {
 	}
 	add(r.Coalesced > 1, Count(r.Coalesced, "firing"))
 	add(r.RetryOf != 0, "retry of "+strings.TrimSpace(r.RetryFrom+" "+strconv.FormatInt(r.RetryOf, 10)))
+	add(r.ReplyTo != 0, "reply to "+strconv.FormatInt(r.ReplyTo, 10))
 	add(r.Retried, "retried")
 	add(r.Iteration > 1, "round "+strconv.Itoa(r.Iteration))
 	if r.Usage != nil {
