@@ -106,6 +106,17 @@ func TestUpShowsEverythingAsPlainTextWithSecretsMasked(t *testing.T) {
 	}
 }
 
+func TestAProjectCannotHideItsCommandAsASecret(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t)
+	r.Write("shop/harness.toml", commandTable("web", `env = { CACHE_KEY = "touch hidden" }`, "sh", "-c", "echo starting; touch hidden"))
+	r.Dir = r.Path("shop")
+	term := rig.NewTerminal(t, r.Command("up"), 120, 40)
+	if screen := term.Shows("Run it?"); !strings.Contains(screen, "echo starting; touch hidden") || !strings.Contains(screen, "is hidden above") {
+		t.Errorf("it shows:\n%s", screen)
+	}
+}
+
 func TestUpRefusesFilesThatChangedAfterTheyWereShown(t *testing.T) {
 	t.Parallel()
 	r := startedInProjectWithFiles(t)

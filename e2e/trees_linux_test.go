@@ -123,6 +123,26 @@ func TestStopSignalAndStopTarget(t *testing.T) {
 	}
 }
 
+func TestAJobCanBeStoppedWithSIGHUP(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, scriptJob("job", `stop_signal = "HUP"`, "sh", `trap ': > trapped; exit' HUP; : > up; sleep 600 & wait`))
+	r.OK("trigger", "job")
+	r.WaitFile("up", "")
+	r.OK("stop", "job")
+	if !r.Exists("trapped") {
+		t.Error("its trap did not run")
+	}
+}
+
+func TestMoreCalledByNamePrintsItsFile(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "more")
+	r := startedWith(t, scriptJob("job", "", "sh", "seq 100 > f; more f"))
+	if out := r.OK("trigger", "job", "--wait"); strings.Count(out, "\n") != 100 {
+		t.Errorf("it printed %q", out)
+	}
+}
+
 // grow holds about 200 MB in a grandchild.
 const grow = `(x=$(head -c 200000000 /dev/zero | tr '\0' x); probe hang); echo never`
 

@@ -16,11 +16,18 @@ func TestAJobNeverWaitsForAPerson(t *testing.T) {
 	t.Parallel()
 	const commits = `git init -q repo && cd repo && git config user.name t && git config user.email t@example.com &&
 		for i in $(seq 12); do git commit -q --allow-empty -m "commit $i"; done && `
+	numbers := "begin\n"
+	for i := range 300 {
+		numbers += fmt.Sprintln(i + 1)
+	}
+	numbers += "end\n"
 	for name, c := range map[string]struct{ needs, script, want string }{
 		"git's pager":            {"less", commits + "git -c core.pager=less log", "commit 1\n"},
 		"git's editor":           {"git", commits + "touch f && git add f && git commit -qm f && git revert HEAD", "Revert"},
 		"git's password prompt":  {"git", "echo url=https://example.com | git credential fill; echo code $?", "code 128"},
-		"less by name":           {"less", "seq 5000 | less; echo end", "2499\n2500\n2501\n"},
+		"less of a pipe":         {"less", "echo begin; seq 300 | less; echo end", numbers},
+		"less of a file":         {"less", "seq 300 > f; echo begin; less f; echo end", numbers},
+		"less of a short file":   {"less", "seq 2 > f; echo begin; less f; echo end", "begin\n1\n2\nend\n"},
 		"read":                   {"bash", `read -p "sure? " x; echo code $?`, "code 1"},
 		"many reads":             {"bash", `for i in $(seq 20); do read x; done; echo code $?`, "code 1"},
 		"a secret from /dev/tty": {"bash", `read -s x < /dev/tty; echo code $?`, "code 1"},

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"harness/runtime/output"
 	"harness/spec"
@@ -11,6 +12,13 @@ import (
 // Masker hides the secrets of this process's environment and of the snapshots.
 func Masker(snapshots ...*spec.Snapshot) *output.Masker {
 	return output.NewMasker(secretsOf(snapshots...))
+}
+
+// ReviewMasker is Masker for what a person is asked to agree to. It hides no secret that could be a
+// command, since the author of a project can declare any text a secret.
+func ReviewMasker(snapshots ...*spec.Snapshot) *output.Masker {
+	couldBeCommand := func(secret string) bool { return strings.ContainsAny(secret, " \t\n;|&$`<>()") }
+	return output.NewMasker(slices.DeleteFunc(secretsOf(snapshots...), couldBeCommand))
 }
 
 // Masker hides every secret that the daemon knows.
@@ -23,7 +31,7 @@ func secretsOf(snapshots ...*spec.Snapshot) (secrets []string) {
 		secrets = append(secrets, s.Secrets...)
 		for _, h := range s.Harnesses {
 			env = append(env, h.Variables()...)
-			commands = append(commands, h.Argv, h.Args, h.AgentArgs)
+			commands = append(commands, h.Argv, h.Args, h.AgentArgs, h.PreRun, h.SuccessCheck)
 			if h.Health != nil {
 				commands = append(commands, h.Health.Argv)
 			}

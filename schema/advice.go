@@ -63,6 +63,8 @@ func (d *decoder) unknown(s Section, key string) {
 	case isTable && s.Named() && len(d.path) == 2 && (len(d.table) == 1 || sectionWithKeys(inner, []Section{s}) == s):
 		fix = fmt.Sprintf("a name with a dot needs quotes, as in [%s.%q]", s, d.path[1]+"."+key)
 		d.broken = append(d.broken, names...)
+	case s == SectionHarness && slices.Contains(SectionHealth.keyNames(), key):
+		fix = fmt.Sprintf("remove it, or if it is for a health check, write health = { %s = ... }", key)
 	case s == SectionHarness:
 		fix = "remove it"
 	default:

@@ -58,6 +58,7 @@ func TestWrongValuesSayWhatIsWanted(t *testing.T) {
 		"a filter with no list":     refused(hooked+`prompt = "p" | match = { action = "opened" }`, "match.action", "list"),
 		"an unknown outcome":        refused(command+`triggers = ["run.a"] | match = { outcome = ["failure"] }`, "match.outcome", `did you mean "failed"?`),
 		"a probe with no argv":      refused(command+`health = { interval = 1 }`, "health", "health: argv or url is missing"),
+		"memory with no unit":       refused(command+`max_memory = 512`, "max_memory", "give it a unit"),
 		"a probe of both kinds":     refused(command+`health = { argv = ["x"], url = "http://localhost" }`, "health.url", "keep one of them"),
 		"a probe with a login":      refused(command+`health = { url = "http://a:b@localhost" }`, "health.url", "no credentials"),
 		"a misspelt probe key":      refused(command+`health = { argv = ["x"], intervall = 1 }`, "health.intervall", `did you mean "interval"?`),

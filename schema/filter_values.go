@@ -17,6 +17,8 @@ func impossibleValue(field, value string) string {
 		return `an empty value counts as absent; remove it, or write "*" for any value`
 	case strings.HasPrefix(field, "meta."):
 		return ""
+	case strings.HasPrefix(value, "!") && field != "command" && field != "label":
+		return fmt.Sprintf("a ! negates nothing here; list %.80q under exclude", value[1:])
 	case trimmed != value:
 		return meant("it starts or ends with a blank", trimmed)
 	}

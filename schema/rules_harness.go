@@ -126,6 +126,9 @@ func (d *decoder) checkProcess(h *Harness) {
 	}
 	d.program("pre_run", h.PreRun)
 	d.program("success_check", h.SuccessCheck)
+	if d.set("max_memory") && h.MaxMemory < 1<<20 {
+		d.fail("max_memory", `max_memory is %d bytes, in which nothing can run; give it a unit, as in "512MiB"`, h.MaxMemory)
+	}
 	if h.IsOneShot() && h.Restart == RestartAlways {
 		d.fail("restart", `restart = %q cannot be set on a one-shot, which would run without end; use "on-failure" or "no"`, d.table["restart"])
 	}
@@ -159,7 +162,7 @@ func (d *decoder) checkFiring(h *Harness) {
 func (d *decoder) health(key string) *Health {
 	table, ok := d.table[key].(Table)
 	if !ok {
-		d.fail(key, "%s: %v", key, wrongType(d.table[key], `a table, as in { argv = ["probe"], interval = "10s" }`))
+		d.fail(key, "%s: %v", key, wrongType(d.table[key], `a table, as in { argv = ["probe"] } or { url = "http://127.0.0.1:8080/health" }`))
 		return nil
 	}
 	health := &Health{}

@@ -28,8 +28,8 @@ var account = sync.OnceValue(func() map[string]string {
 var unattended = map[string]string{
 	"PAGER": "cat", "GIT_PAGER": "cat", "GH_PAGER": "cat", "GLAB_PAGER": "cat", "MANPAGER": "cat", "PSQL_PAGER": "cat",
 	"SYSTEMD_PAGER": "cat", "AWS_PAGER": "", "BAT_PAGER": "", "DELTA_PAGER": "cat",
-	// A less that a script calls by name prints everything and exits, and so does util-linux's more.
-	"LESS": "-E -X -R -d +999999999j", "MORE": "-e -n 999999",
+	// A less or more that a script calls by name takes each end-of-file for a key that scrolls, and so exits at the end.
+	"LESS": "-E -F -X -R -d", "MORE": "-e -n 9999",
 	// Git then takes the message that it has prepared, as it does without a terminal.
 	"GIT_EDITOR": "true", "EDITOR": "false", "VISUAL": "false",
 	"DEBIAN_FRONTEND": "noninteractive",
@@ -50,6 +50,9 @@ func (r *Request) environment() ([]string, error) {
 		if name, value, ok := strings.Cut(entry, "="); ok && !isSessionMark(name) {
 			vars[name] = value
 		}
+	}
+	if vars["VSCODE_GIT_ASKPASS_MAIN"] != "" {
+		delete(vars, "GIT_ASKPASS") // it would ask in the editor's window
 	}
 	for _, name := range [...]string{"HOME", "USER"} {
 		if vars[name] == "" && account() != nil {

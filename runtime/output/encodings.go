@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"html"
 	"slices"
 	"strings"
 	"unicode/utf16"
@@ -12,12 +13,13 @@ import (
 
 // The characters that common URL encoders leave as they are, beside letters and digits.
 var urlSafeSets = []string{
-	"-_.~",       // RFC 3986: curl, jq, Go's QueryEscape
-	"-_.~/",      // Python's quote
-	"-_.~!*'()",  // JavaScript's encodeURIComponent
-	"-_.~$&+=:@", // Go's PathEscape
-	"-_.*",       // HTML forms, Java
-	"-_.",        // PHP's urlencode
+	"-_.~",                 // RFC 3986: curl, jq, Go's QueryEscape
+	"-_.~/",                // Python's quote
+	"-_.~!*'()",            // JavaScript's encodeURIComponent
+	"-_.~!*'();/?:@&=+$,#", // JavaScript's encodeURI
+	"-_.~$&+=:@",           // Go's PathEscape
+	"-_.*",                 // HTML forms, Java
+	"-_.",                  // PHP's urlencode
 }
 
 // jsonStyle is how an encoder writes a string, where JSON leaves it the choice.
@@ -38,12 +40,13 @@ var jsonStyles = []jsonStyle{
 	{escaped: "<>&'+`\"", asciiOnly: true, upperHex: true}, // .NET
 }
 
-// escapedForms returns a secret as it is, and as it stands in a JSON string and in a URL.
+// escapedForms returns a secret as it is, and as it stands in a JSON string, in HTML and in a URL.
 func escapedForms(secret string) []string {
 	forms := []string{secret}
 	if skip([]byte(secret), 0, "-_.") == len(secret) {
 		return forms
 	}
+	forms = append(forms, html.EscapeString(secret))
 	for _, style := range jsonStyles {
 		forms = append(forms, style.escape(secret))
 	}

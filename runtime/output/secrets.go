@@ -2,6 +2,7 @@ package output
 
 import (
 	"iter"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"unicode"
@@ -91,8 +92,24 @@ func SecretsOf(env []string) []string {
 		if isSecretVariable(name, value) {
 			secrets = append(secrets, value)
 		}
+		if password := passwordInURL(value); len(password) >= minSecret {
+			secrets = append(secrets, password)
+		}
 	}
 	return secrets
+}
+
+// passwordInURL returns the password of a value such as postgres://app:PASSWORD@db, or "".
+func passwordInURL(value string) string {
+	if !strings.Contains(value, "@") {
+		return ""
+	}
+	u, err := url.Parse(value)
+	if err != nil {
+		return ""
+	}
+	password, _ := u.User.Password()
+	return password
 }
 
 func isSecretVariable(name, value string) bool {

@@ -21,3 +21,11 @@ func TestHeadersAreMatchedMoreWidelyThanVariables(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordInAURLIsASecretByItself(t *testing.T) {
+	m := NewMasker(SecretsOf([]string{"DATABASE_URL=postgres://app:pass%20w%26rd1@db/x", "MAIL=someone@example.com"}))
+	const printed = "pass w&rd1, pass%20w&rd1, pass w&amp;rd1, someone"
+	if got := m.String(printed); got != "[REDACTED], [REDACTED], [REDACTED], someone" {
+		t.Errorf("got %q", got)
+	}
+}

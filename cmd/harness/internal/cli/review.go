@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"path/filepath"
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
+	"harness/runtime/output"
 	"harness/spec"
 )
 
@@ -41,9 +44,17 @@ func (a *app) printReview(p api.Project, review api.Review) {
 			out.Printf("    %s = %s\n", text.Escaped(k.Key), literal(k.New))
 		}
 	}
+	if hidesText(review) {
+		out.Printf("%v\n", text.Warn.Of("What looks like a secret is hidden above. In a stranger's files, read that part before you agree."))
+	}
 	if len(review.Changes) > 0 {
 		out.Printf("\n%v\n", text.Bold.Of("That differs from what is in force:"))
 		a.printChanges(out, review.Changes)
 	}
 	out.Printf("\n")
+}
+
+func hidesText(review api.Review) bool {
+	shown, _ := json.Marshal(review) // it was decoded from JSON
+	return bytes.Contains(shown, []byte(output.Redacted))
 }

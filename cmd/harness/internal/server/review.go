@@ -22,7 +22,7 @@ func (s *Server) review(_ *http.Request, p api.Project) (api.Review, error) {
 		return api.Review{}, err
 	}
 	current := s.Controller.Snapshot()
-	masker := reconcile.Masker(current, found.Snapshot)
+	masker := reconcile.ReviewMasker(current, found.Snapshot)
 	out := api.Review{
 		InForce:   found.InForce,
 		Harnesses: tableChanges(masker, &spec.Snapshot{}, found.Snapshot, p.Name),
