@@ -48,6 +48,8 @@ type Adapter struct {
 	database *databaseFormat
 	// stream reads a line of a structured run, and returns the session id in it, if any.
 	stream func(line gjson.Result, t *tally, at time.Time) (id string)
+	// streamMessage finds the message in a line of a structured run, if it holds one.
+	streamMessage func(line gjson.Result) (message, bool)
 	// describe puts a stream line into words, and reports whether it is this CLI's.
 	describe func(line gjson.Result) ([]string, bool)
 }

@@ -31,10 +31,12 @@ var _ = register(Adapter{
 			s := session{id: r.Get("sessionId").Str, dir: r.Get("cwd").Str, created: r.Get("timestamp").Time()}
 			return s, s.dir != ""
 		},
-		reader: claudeReader,
+		reader:  claudeReader,
+		message: claudeMessage,
 	},
-	stream:   claudeStream,
-	describe: claudeDescribe,
+	stream:        claudeStream,
+	streamMessage: claudeMessage,
+	describe:      claudeDescribe,
 })
 
 // claudePrices reports whether a model is one of claude's own. It guesses the price of any other.
@@ -70,7 +72,7 @@ func claudeReader(t *tally) func(gjson.Result) {
 			claudeAssistant(r, t, at)
 		case "user":
 			if r.Get("permissionDecision.decision").Str == "reject" {
-				t.deny(r.Get("message.content.0.tool_use_id").Str, at)
+				t.deny(r.Get("message.content.0.tool_use_id").Str, "", at)
 			}
 		case "system":
 			if r.Get("subtype").Str == "api_error" {
@@ -116,8 +118,8 @@ func claudeAssistant(r gjson.Result, t *tally, at time.Time) {
 		Input: u.Get("input_tokens").Int(), Output: u.Get("output_tokens").Int(),
 		CacheRead: u.Get("cache_read_input_tokens").Int(), CacheWrite: u.Get("cache_creation_input_tokens").Int(),
 	}})
-	for _, id := range m.Get(`content.#(type=="tool_use")#.id`).Array() {
-		t.tool(id.Str, at)
+	for _, use := range m.Get(`content.#(type=="tool_use")#`).Array() {
+		t.tool(use.Get("id").Str, use.Get("name").Str, at)
 	}
 }
 
@@ -163,21 +165,48 @@ func claudeStream(r gjson.Result, t *tally, at time.Time) string {
 				t.failed(r.Get("uuid").Str, failure(at, status, r.Get("error").Str))
 			}
 		case "permission_denied":
-			t.deny(r.Get("tool_use_id").Str, at)
+			t.deny(r.Get("tool_use_id").Str, r.Get("tool_name").Str, at)
 		}
 	case "rate_limit_event":
 		if info := r.Get("rate_limit_info"); info.Get("status").Str == "rejected" {
 			t.resetAt = unixTime(info.Get("resetsAt").Int())
 		}
 	case "result":
-		for _, id := range r.Get("permission_denials.#.tool_use_id").Array() {
-			t.deny(id.Str, at)
+		for _, denial := range r.Get("permission_denials").Array() {
+			t.deny(denial.Get("tool_use_id").Str, denial.Get("tool_name").Str, at)
 		}
 		if b := claudeSpent(r); len(b.tokens) > 0 || b.usd > 0 {
 			t.billed(r.Get("uuid").Str, b)
 		}
 	}
 	return r.Get("session_id").Str
+}
+
+// claudeMessage reads a record of the transcript or a line of the stream. Only the stream has a result.
+func claudeMessage(r gjson.Result) (message, bool) {
+	switch r.Get("type").Str {
+	case "assistant":
+		m := r.Get("message")
+		failed := r.Get("error").Str != ""
+		fromSubAgent := r.Get("isSidechain").Bool() || r.Get("parent_tool_use_id").Str != ""
+		return message{
+			at: r.Get("timestamp").Time(), partOf: m.Get("id").Str, failed: failed,
+			text: joinTexts(m.Get(`content.#(type=="text")#.text`)),
+		}, !fromSubAgent && (failed || m.Get("model").Str != "<synthetic>")
+	case "result":
+		m := message{text: r.Get("result").Str, failed: r.Get("is_error").Bool()}
+		if m.failed {
+			m.text = claudeError(r)
+		}
+		// One of claude's own commands, such as /compact, calls the model without a turn.
+		m.noWork = r.Get("num_turns").Raw == "0" && sum(claudeSpent(r).tokens) == 0
+		return m, true
+	}
+	return message{}, false
+}
+
+func claudeError(result gjson.Result) string {
+	return cmp.Or(result.Get("result").Str, result.Get("errors.0").Str, result.Get("subtype").Str)
 }
 
 func claudeDescribe(r gjson.Result) (lines []string, ok bool) {
@@ -221,7 +250,7 @@ func claudeToolSubject(input gjson.Result) string {
 
 func claudeResult(r gjson.Result) string {
 	if r.Get("is_error").Bool() {
-		return errorLine(cmp.Or(r.Get("result").Str, r.Get("errors.0").Str, r.Get("subtype").Str))
+		return errorLine(claudeError(r))
 	}
 	facts := []string{"done", fmt.Sprintf("turns: %d", r.Get("num_turns").Int())}
 	if usd := claudeSpent(r).usd; usd > 0 {

@@ -36,10 +36,12 @@ var _ = register(Adapter{
 			}
 			return s, r.Get("type").Str == "session_meta"
 		},
-		reader: codexReader,
+		reader:  codexReader,
+		message: codexMessage,
 	},
-	stream:   codexStream,
-	describe: codexDescribe,
+	stream:        codexStream,
+	streamMessage: codexStreamMessage,
+	describe:      codexDescribe,
 })
 
 func codexReader(t *tally) func(gjson.Result) {
@@ -51,9 +53,9 @@ func codexReader(t *tally) func(gjson.Result) {
 			t.answered(id, at, call{model: p.Get("model").Str, tokens: codexTokens(p.Get("usage"))})
 		case "response_item":
 			if strings.HasSuffix(kind, "_call") {
-				t.tool(cmp.Or(p.Get("call_id").Str, r.Raw), at)
+				t.tool(cmp.Or(p.Get("call_id").Str, r.Raw), cmp.Or(p.Get("name").Str, kind), at)
 			} else if strings.HasSuffix(kind, "_call_output") && codexRefused(p.Get("output").String()) {
-				t.deny(p.Get("call_id").Str, at)
+				t.deny(p.Get("call_id").Str, "", at)
 			}
 		case "event_msg":
 			if e := p.Get("error"); kind == "task_complete" && e.IsObject() {
@@ -68,6 +70,28 @@ func codexReader(t *tally) func(gjson.Result) {
 			}
 		}
 	}
+}
+
+func codexMessage(r gjson.Result) (message, bool) {
+	p := r.Get("payload")
+	m := message{at: r.Get("timestamp").Time(), text: p.Get("last_agent_message").Str}
+	if e := p.Get("error"); e.IsObject() {
+		m.text = e.Get("message").Str
+		m.failed = true
+	}
+	return m, p.Get("type").Str == "task_complete"
+}
+
+func codexStreamMessage(r gjson.Result) (message, bool) {
+	switch r.Get("type").Str {
+	case "item.completed":
+		return message{text: r.Get("item.text").Str}, r.Get("item.type").Str == "agent_message"
+	case "turn.failed":
+		return message{text: r.Get("error.message").Str, failed: true}, true
+	case "turn.completed":
+		return message{noWork: r.Get("usage.input_tokens").Raw == "0"}, true
+	}
+	return message{}, false
 }
 
 // codexFailure reads "try again at 4:06 PM.", which on another day is "Jan 3rd, 2027 4:06 PM.".

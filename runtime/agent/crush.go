@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"harness/schema"
 )
 
@@ -22,7 +24,8 @@ var _ = register(Adapter{
 				CASE WHEN json_valid(parts) THEN json_object('role', role, 'parts', json(parts)) END
 				FROM messages WHERE session_id = ?1 AND updated_at >= ?2 ORDER BY created_at, rowid)
 			UNION ALL SELECT id, created_at, updated_at, json_object('cost', cost) FROM sessions WHERE id = ?1 AND parent_session_id IS NULL`,
-		read: crushRow,
+		read:    crushRow,
+		message: crushMessage,
 	},
 })
 
@@ -56,15 +59,28 @@ func crushRow(r row, t *tally) {
 		data := part.Get("data")
 		switch kind, reason := part.Get("type").Str, data.Get("reason").Str; {
 		case kind == "tool_call":
-			t.tool(r.id+data.Get("id").Str, r.made)
+			t.tool(r.id+data.Get("id").Str, data.Get("name").Str, r.made)
 		case kind != "finish" || !assistant || reason == "canceled":
 		case reason == "error":
-			t.failed(r.id, failure(r.changed, 0, data.Get("message").Str+": "+data.Get("details").Str))
+			t.failed(r.id, failure(r.changed, 0, crushError(data)))
 		default:
 			t.answered(r.id, r.changed, call{})
 			if reason == "permission_denied" {
-				t.deny(r.id, r.made)
+				t.deny(r.id, r.data.Get(`parts.#(type=="tool_call").data.name`).Str, r.made)
 			}
 		}
 	}
+}
+
+func crushError(finish gjson.Result) string {
+	return finish.Get("message").Str + ": " + finish.Get("details").Str
+}
+
+func crushMessage(r row) (message, bool) {
+	m := message{at: r.made, text: joinTexts(r.data.Get(`parts.#(type=="text")#.data.text`))}
+	if finish := r.data.Get(`parts.#(type=="finish").data`); finish.Get("reason").Str == "error" {
+		m.text = crushError(finish)
+		m.failed = true
+	}
+	return m, r.data.Get("role").Str == "assistant"
 }

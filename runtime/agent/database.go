@@ -26,6 +26,8 @@ type databaseFormat struct {
 	rows string
 	// read takes one of those rows.
 	read func(r row, t *tally)
+	// message finds the message in a row, if it holds one.
+	message func(r row) (message, bool)
 }
 
 type row struct {
@@ -121,7 +123,11 @@ func (d *database) read(bool) {
 			d.cursors[s.id] = max(d.cursors[s.id], changed)
 			d.lastActivity = later(d.lastActivity, d.time(changed))
 			if json.Valid([]byte(data.String)) {
-				d.format.read(row{id, d.time(made), d.time(changed), gjson.Parse(data.String)}, d.recorded)
+				r := row{id, d.time(made), d.time(changed), gjson.Parse(data.String)}
+				d.format.read(r, d.recorded)
+				if s.parent == "" {
+					d.hear(d.format.message(r))
+				}
 			} else if !d.damaged[id] {
 				put(&d.damaged, id, true)
 				d.countUnreadable(1, nil)

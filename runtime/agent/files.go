@@ -18,6 +18,8 @@ type fileFormat struct {
 	identify func(record gjson.Result) (session, bool)
 	// reader returns a function that takes one file's records in order.
 	reader func(t *tally) func(record gjson.Result)
+	// message finds the message in a record, if it holds one.
+	message func(record gjson.Result) (message, bool)
 }
 
 const extension = ".jsonl"
@@ -152,6 +154,9 @@ func (f *files) read(final bool) {
 					f.countUnreadable(1, nil)
 				}
 				log.use(record)
+				if top {
+					f.hear(f.format.message(record))
+				}
 				return true
 			}))
 			f.lastActivity = later(f.lastActivity, s.modified)

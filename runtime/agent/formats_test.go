@@ -74,6 +74,10 @@ func TestEachCLIsTranscriptTellsTheStory(t *testing.T) {
 			if f := got.Failing; f == nil || f.Class != Quota || !f.ResetAt.Equal(reset) || !got.LastSuccess.Equal(storyBegins.Add(3*time.Second)) || got.LastActivity.Before(f.At) {
 				t.Errorf("failing %+v, in %+v", f, got)
 			}
+			if !got.Ending.Failed || got.Ending.Session != "s1" {
+				t.Errorf("it ended with %+v", got.Ending)
+			}
+			want.Ending = got.Ending
 			want.Failing, want.LastSuccess, want.LastActivity = got.Failing, got.LastSuccess, got.LastActivity
 			if !reflect.DeepEqual(got, want) || l.Stats() != (Stats{}) {
 				t.Errorf("got %+v and %+v, want %+v", got, l.Stats(), want)

@@ -24,6 +24,7 @@ var _ = register(Adapter{
 		},
 		identify: piIdentify,
 		reader:   piReader,
+		message:  piMessage,
 	},
 })
 

@@ -26,11 +26,15 @@ var _ = register(Adapter{
 		unit: time.Millisecond, hasDirs: true,
 		sessions: `SELECT id, coalesce(parent_id, ''), directory, time_created, time_updated FROM session WHERE time_updated >= ?1`,
 		// A part can hold a whole file, so only these fields of it are selected.
-		rows: `SELECT id, time_created, time_updated, data FROM message WHERE session_id = ?1 AND time_updated >= ?2
+		rows: `SELECT id, time_created, time_updated, CASE WHEN json_valid(data) THEN json_set(data, '$.texts', json((
+				SELECT json_group_array(p.data ->> 'text' ORDER BY p.id) FROM part p
+				WHERE p.message_id = message.id AND CASE WHEN json_valid(p.data) THEN p.data ->> 'type' = 'text' END))) END
+			FROM message WHERE session_id = ?1 AND time_updated >= ?2
 			UNION ALL SELECT id, time_created, time_updated,
-				CASE WHEN json_valid(data) THEN json_object('part', data ->> 'type', 'error', data ->> '$.state.error') END
+				CASE WHEN json_valid(data) THEN json_object('part', data ->> 'type', 'tool', data ->> 'tool', 'error', data ->> '$.state.error') END
 			FROM part WHERE session_id = ?1 AND time_updated >= ?2 ORDER BY 2`,
-		read: opencodeRow,
+		read:    opencodeRow,
+		message: opencodeMessage,
 	},
 })
 
@@ -40,10 +44,10 @@ func opencodeRow(r row, t *tally) {
 		return
 	}
 	if m.Get("part").Str == "tool" {
-		t.tool(r.id, r.made)
+		t.tool(r.id, m.Get("tool").Str, r.made)
 		e := m.Get("error").Str
 		if strings.HasPrefix(e, "The user rejected permission") || strings.HasPrefix(e, "The user has specified a rule") {
-			t.deny(r.id, r.made)
+			t.deny(r.id, "", r.made)
 		}
 	}
 	if m.Get("role").Str != "assistant" {
@@ -70,4 +74,14 @@ func opencodeRow(r row, t *tally) {
 		f.ResetAt = cmp.Or(after(at, time.Duration(delay)*time.Millisecond), f.ResetAt)
 		t.failed(r.id, f)
 	}
+}
+
+func opencodeMessage(r row) (message, bool) {
+	m := message{at: r.made, text: joinTexts(r.data.Get("texts"))}
+	if e := r.data.Get("error"); e.IsObject() {
+		m.text = cmp.Or(e.Get("data.message").Str, e.Get("name").Str)
+		m.failed = true
+	}
+	// A summary is what opencode writes for itself when it compacts the conversation.
+	return m, r.data.Get("role").Str == "assistant" && (m.failed || !r.data.Get("summary").Bool())
 }

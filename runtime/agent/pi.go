@@ -25,6 +25,7 @@ var _ = register(Adapter{
 		holds:    func(s *Subject, dir string) bool { return dir == piDirectory(s.Workdir) },
 		identify: piIdentify,
 		reader:   piReader,
+		message:  piMessage,
 	},
 })
 
@@ -56,7 +57,7 @@ func piReader(t *tally) func(gjson.Result) {
 		id, at := r.Get("id").Str+stamp.Str, stamp.Time()
 		// Only omp asks before it runs a tool.
 		if m.Get("isError").Bool() && mentions(m.Get("content.0.text").Str, "requires approval but", "denied by user", "blocked by user policy") {
-			t.deny(id, at)
+			t.deny(id, m.Get("toolName").Str, at)
 		}
 		if m.Get("role").Str != "assistant" {
 			return
@@ -76,8 +77,21 @@ func piReader(t *tally) func(gjson.Result) {
 		if stop == "error" {
 			t.failed(id, failure(at, m.Get("errorStatus").Int(), m.Get("errorMessage").Str))
 		}
-		for _, tool := range m.Get(`content.#(type=="toolCall")#.id`).Array() {
-			t.tool(id+tool.Str, at)
+		for _, tool := range m.Get(`content.#(type=="toolCall")#`).Array() {
+			t.tool(id+tool.Get("id").Str, tool.Get("name").Str, at)
 		}
 	}
+}
+
+func piMessage(r gjson.Result) (message, bool) {
+	said := r.Get("message")
+	if said.Get("role").Str != "assistant" {
+		return message{}, false
+	}
+	m := message{at: r.Get("timestamp").Time(), text: joinTexts(said.Get(`content.#(type=="text")#.text`))}
+	if stop := said.Get("stopReason").Str; stop == "error" || stop == "aborted" {
+		m.text = cmp.Or(said.Get("errorMessage").Str, stop)
+		m.failed = true
+	}
+	return m, true
 }

@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strings"
 	"time"
+	"unique"
 
 	"harness/runtime/zone"
 )
@@ -37,10 +39,11 @@ type bill struct {
 type tally struct {
 	since time.Time
 	// zone is the one in which the CLI tells the time.
-	zone          *time.Location
-	calls         map[key]call
-	failures      map[key]Class
-	tools, denied map[key]struct{}
+	zone     *time.Location
+	calls    map[key]call
+	failures map[key]Class
+	// tools and denied hold the name of each call's tool.
+	tools, denied map[key]string
 	bills         map[key]bill
 	// billedTo is the time of the last call that bills cover.
 	billedTo    time.Time
@@ -53,7 +56,7 @@ type tally struct {
 func newTally(since time.Time) *tally {
 	return &tally{
 		since: since, zone: zone.Local(), calls: map[key]call{}, failures: map[key]Class{},
-		tools: map[key]struct{}{}, denied: map[key]struct{}{}, bills: map[key]bill{},
+		tools: map[key]string{}, denied: map[key]string{}, bills: map[key]bill{},
 	}
 }
 
@@ -93,15 +96,16 @@ func (t *tally) failed(id string, f Failure) {
 	t.failing = &f
 }
 
-func (t *tally) tool(id string, at time.Time) {
+func (t *tally) tool(id, name string, at time.Time) {
 	if t.counts(at) {
-		t.tools[keyOf(id)] = struct{}{}
+		t.tools[keyOf(id)] = unique.Make(name).Value()
 	}
 }
 
-func (t *tally) deny(id string, at time.Time) {
+// deny takes "" for the name of a tool that its call has given.
+func (t *tally) deny(id, name string, at time.Time) {
 	if t.counts(at) {
-		t.denied[keyOf(id)] = struct{}{}
+		t.denied[keyOf(id)] = cmp.Or(strings.Clone(name), t.tools[keyOf(id)])
 	}
 }
 

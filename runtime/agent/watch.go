@@ -67,6 +67,8 @@ type watch struct {
 	lastActivity         time.Time
 	reported             Totals
 	complained, retrying bool
+
+	lastRecorded, lastStreamed lastMessage
 }
 
 func newWatch(o *Observer, token string, s Subject, a *Adapter) *watch {
@@ -157,6 +159,10 @@ func (w *watch) readStream() {
 		if id := w.adapter.stream(line, w.streamed, w.stream.info.ModTime()); id != "" && !w.ids[id] {
 			put(&w.ids, strings.Clone(id), true)
 		}
+		if m, ok := w.adapter.streamMessage(line); ok {
+			m.at = time.Time{} // the lines are in order, and only some are dated
+			w.lastStreamed.take(m)
+		}
 		return true
 	}))
 }
@@ -181,6 +187,9 @@ func (w *watch) totals() Totals {
 	t.Transcript, t.LastActivity = w.transcript, w.lastActivity
 	t.Sessions = max(w.ownSessions(), len(w.ids))
 	t.Claims, t.Ambiguous = w.claims(), w.Claims.Ambiguous
+	if w.final {
+		t.Ending = w.ending(t)
+	}
 	return t
 }
 
