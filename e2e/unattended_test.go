@@ -43,7 +43,9 @@ func TestAJobNeverWaitsForAPerson(t *testing.T) {
 			r := startedWith(t, scriptJob("job", "", "bash", c.script))
 			r.OK("trigger", "job")
 			r.WaitRun("job", 1, "success")
-			if log := r.OK("logs", "job", "--run", "1", "--lines", "10000"); !strings.Contains(log, c.want) {
+			// A prompt that less shows for a moment may be logged.
+			log := strings.ReplaceAll(r.OK("logs", "job", "--run", "1", "--lines", "10000"), "\n:\n", "\n")
+			if !strings.Contains(log, c.want) {
 				t.Errorf("the log lacks %q:\n%.2000s", c.want, log)
 			}
 		})
