@@ -221,7 +221,7 @@ func (c *Controller) writeEverything(tx *store.Tx) {
 			tx.PutRun(r)
 		}
 	}
-	tx.PutSetting(groupKeySetting, string(c.groupKey))
+	tx.PutSetting(store.HashKey, string(c.hashKey))
 	tx.PutSetting(incidentSetting, strings.Join(c.alertedIncidents, " "))
 	tx.PutIntent(c.config.intent)
 	c.outbox.Save(tx, true)

@@ -55,7 +55,7 @@ type Controller struct {
 	files      *runfiles.Files
 	intentFile *status.IntentFile
 	inbox      inbox
-	groupKey   []byte
+	hashKey    []byte
 	epoch      string
 	handle     runner.Handle
 

@@ -107,6 +107,7 @@ func (c *Controller) newFiring(def *spec.Harness, trigger status.Trigger, e *eve
 		f.record.Source = e.Source
 		f.record.EventID = e.EventID
 		f.record.Group = c.group(def, e)
+		f.record.SubjectKey = status.SubjectKey(c.hashKey, e.Typed.Subject())
 	}
 	return f
 }
@@ -117,7 +118,7 @@ func (c *Controller) group(def *spec.Harness, e *event.Envelope) string {
 	if len(def.GroupBy) == 0 {
 		return ""
 	}
-	mac := hmac.New(sha256.New, c.groupKey)
+	mac := hmac.New(sha256.New, c.hashKey)
 	for _, field := range def.GroupBy {
 		value, ok := e.Field(field)
 		if !ok {
@@ -219,10 +220,18 @@ func (c *Controller) fireFollowers(t *turn, earlier *status.Record) {
 		}
 		record := c.newFiring(def, status.ByRun, e).record
 		record.Follows = e.Run
+		inheritSubject(&record, earlier)
 		c.step(t, c.harnesses[def.Name], func(d plan.Desired, o plan.Observed, w plan.World) plan.Result {
 			result, _ := plan.Follow(d, o, w, earlier, record, c.maxIterations)
 			return result
 		})
+	}
+}
+
+// inheritSubject gives a run the subject of the earlier one that it follows or replies to.
+func inheritSubject(r, earlier *status.Record) {
+	if earlier.EventID != "" {
+		r.SubjectKey = earlier.SubjectKey
 	}
 }
 

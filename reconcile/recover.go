@@ -14,13 +14,11 @@ import (
 	"harness/runtime/runner"
 	"harness/status"
 	"harness/status/runfiles"
+	"harness/status/store"
 )
 
-const (
-	groupKeySetting = "group_key"
-	// rewatchWithin is how long a client that waited on a run has to ask the new controller again.
-	rewatchWithin = 5 * time.Second
-)
+// rewatchWithin is how long a client that waited on a run has to ask the new controller again.
+const rewatchWithin = 5 * time.Second
 
 // Recover joins what the store remembers with the processes that the runner holds and
 // the files that runs have left. The first snapshot must have been applied.
@@ -76,12 +74,12 @@ func (c *Controller) loadSettings() error {
 		return err
 	}
 	c.alertedIncidents = strings.Fields(alerted)
-	key, err := c.opts.Store.Setting(groupKeySetting)
+	key, err := c.opts.Store.Setting(store.HashKey)
 	if key == "" {
 		key = rand.Text()
-		c.unsaved.settings[groupKeySetting] = key
+		c.unsaved.settings[store.HashKey] = key
 	}
-	c.groupKey = []byte(key)
+	c.hashKey = []byte(key)
 	c.unsaved.intent = true
 	return err
 }

@@ -121,6 +121,7 @@ func (c *Controller) admitReply(t *turn, run status.RunRef, f *firing) (r *statu
 	if err != nil {
 		return nil, err
 	}
+	inheritSubject(&f.record, &earlier)
 	h := c.harnesses[run.Harness]
 	if len(h.observed.Queue) >= def.MaxQueue {
 		return nil, Refuse(ErrConflict, "the queue of %q is full (max_queue = %d); reply once there is room", h.name, def.MaxQueue)

@@ -90,6 +90,8 @@ type Record struct {
 	Window  time.Time `json:"window,omitzero"`
 	// Group is a keyed hash of the group_by values.
 	Group string `json:"group,omitempty"`
+	// SubjectKey is set for each event that 0.1.0 did not store, even one with no subject.
+	SubjectKey string `json:"subject_key,omitempty"`
 	// DeliveryKey names the delivery whose event the run has yet to deal with, if its sender gave it an id.
 	DeliveryKey []byte `json:"delivery_key,omitempty"`
 	// StagedEvent is the name under which the event file was written, before the run had an id.
@@ -159,6 +161,11 @@ func (r *Record) NeedsRetry() bool {
 		return r.Reason == ReasonRemoved
 	}
 	return r.Outcome == RunFailed || r.Outcome == RunTimedOut || r.Outcome == RunInterrupted
+}
+
+// WaitsForPerson reports whether the run awaits approval, or needs a human and has had no reply or retry.
+func (r *Record) WaitsForPerson() bool {
+	return r.Phase == PhaseAwaitingApproval || r.Outcome == RunNeedsHuman && !r.Retried
 }
 
 // Unhandled reports whether the run's event has not been dealt with. keep_runs spares such an event.

@@ -128,7 +128,7 @@ func (p *planner) repeatOf(old *status.Record, why status.Reason) status.Record 
 	r := status.Record{
 		Trigger: old.Trigger, Source: old.Source, EventID: old.EventID, Window: old.Window, Group: old.Group,
 		Follows: old.Follows, Iteration: old.Iteration, Chain: old.Chain, RetryOf: old.RunID, Reason: why,
-		Approved: old.Approved, ReplyTo: old.ReplyTo, Resumes: old.Resumes,
+		Approved: old.Approved, ReplyTo: old.ReplyTo, Resumes: old.Resumes, SubjectKey: old.SubjectKey,
 	}
 	if old.Outcome != status.RunSuccess {
 		r.DeliveryKey = old.DeliveryKey

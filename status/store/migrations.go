@@ -33,6 +33,8 @@ ALTER TABLE runs ADD COLUMN has_event INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE runs ADD COLUMN has_output INTEGER NOT NULL DEFAULT 1;
 -- A retained run is past keep_runs, and is kept for its unhandled event.
 ALTER TABLE runs ADD COLUMN retained INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN waits_for_person INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN subject_key TEXT NOT NULL DEFAULT '';
 UPDATE runs SET record = json_set(record, '$.retried', json('true'))
 	WHERE (harness, run_id) IN (SELECT harness, record ->> 'retry_of' FROM runs WHERE record ->> 'retry_of');
 UPDATE runs SET
@@ -42,6 +44,9 @@ UPDATE runs SET
 		record ->> 'outcome' IN ('failed', 'timed_out', 'interrupted') OR
 		record ->> 'outcome' = 'cancelled' AND record ->> 'reason' IS 'removed');
 DROP INDEX runs_ended;
+CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX runs_waiting ON runs (seq) WHERE waits_for_person;
+CREATE INDEX runs_subject ON runs (subject_key) WHERE has_event;
 CREATE INDEX runs_finished ON runs (harness, retained, finish_order) WHERE finish_order IS NOT NULL;
 CREATE INDEX runs_to_retry ON runs (harness, has_event) WHERE needs_retry;
 -- missed lists the jobs that a redelivery fires, separated by spaces.

@@ -17,13 +17,15 @@ func (t *Tx) PutRun(r *status.Record) {
 		finishOrder = sql.NullInt64{Int64: t.s.lastFinish, Valid: true}
 	}
 	worktree := sql.NullString{String: r.Worktree, Valid: r.Worktree != ""}
-	t.exec(`INSERT INTO runs (harness, run_id, ended_at, finish_order, needs_retry, has_event, has_output, worktree, record)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+	t.exec(`INSERT INTO runs (harness, run_id, ended_at, finish_order, needs_retry, has_event, has_output,
+			waits_for_person, subject_key, worktree, record)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (harness, run_id) DO UPDATE SET
 			ended_at = excluded.ended_at, finish_order = coalesce(finish_order, excluded.finish_order),
-			needs_retry = excluded.needs_retry, has_output = excluded.has_output,
+			needs_retry = excluded.needs_retry, has_output = excluded.has_output, waits_for_person = excluded.waits_for_person,
 			worktree = excluded.worktree, record = excluded.record`,
-		r.Harness, r.RunID, endedAt, finishOrder, r.NeedsRetry(), r.EventID != "", !r.OutputPruned, worktree, t.encode(r))
+		r.Harness, r.RunID, endedAt, finishOrder, r.NeedsRetry(), r.EventID != "", !r.OutputPruned,
+		r.WaitsForPerson(), r.SubjectKey, worktree, t.encode(r))
 }
 
 // Run returns one record as the transaction sees it.

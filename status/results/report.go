@@ -1,0 +1,64 @@
+package results
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"harness/status"
+)
+
+// Report is what needs a person, and what has happened since a time.
+type Report struct {
+	Since time.Time `json:"since"`
+	Needs []Need    `json:"needs_you"`
+	// Runs holds every run that has ended since then, the last to end first.
+	Runs []Run `json:"runs"`
+}
+
+// Report reads the report on the time since. Its runs have only the ends of a long answer, and no comments.
+func (r *Reader) Report(since time.Time) (Report, error) {
+	ended, err := r.store.EndedSince(since)
+	if err != nil {
+		return Report{}, err
+	}
+	needs, err := r.needs(ended, since)
+	if err != nil {
+		return Report{}, err
+	}
+	slices.Reverse(ended)
+	return Report{Since: since, Needs: needs, Runs: r.loadAll(ended)}, nil
+}
+
+// loadAll loads runs side by side, and keeps little of each.
+func (r *Reader) loadAll(records []status.Record) []Run {
+	runs := make([]Run, len(records))
+	workers := runtime.GOMAXPROCS(0)
+	var wg sync.WaitGroup
+	for first := range workers {
+		wg.Go(func() {
+			for i := first; i < len(records); i += workers {
+				runs[i] = r.Load(&records[i])
+				runs[i].abridge()
+			}
+		})
+	}
+	wg.Wait()
+	return runs
+}
+
+// maxAbridged bounds a title or an answer in a list. Either may be a MiB, and a list may have thousands.
+const maxAbridged = 8 << 10
+
+func (r *Run) abridge() {
+	for _, text := range []*string{&r.Result.Title, &r.Result.Answer} {
+		if s := *text; len(s) > maxAbridged {
+			*text = strings.ToValidUTF8(s[:maxAbridged/2]+"\n…\n"+s[len(s)-maxAbridged/2:], "")
+			r.Abridged = true
+		}
+	}
+	r.Abridged = r.Abridged || len(r.Result.Comments) > 0
+	r.Result.Comments = nil
+}
