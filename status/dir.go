@@ -28,6 +28,8 @@ const (
 	// ChangesFile holds a result.Changes, and DiffFile the patch that it sums up.
 	ChangesFile RunFile = ".changes.json"
 	DiffFile    RunFile = ".diff"
+	// BundleFile is a git bundle of the run's commits and uncommitted changes.
+	BundleFile RunFile = ".bundle"
 )
 
 var (
@@ -36,7 +38,7 @@ var (
 	// OutputFiles are those that the run itself gave rise to.
 	OutputFiles = []RunFile{LogTimesFile, StreamTimesFile, LogFile, StreamFile, PromptFile, AnswerFile}
 	// RunFiles lists every RunFile.
-	RunFiles = slices.Concat(EventFiles, OutputFiles)
+	RunFiles = slices.Concat(EventFiles, OutputFiles, []RunFile{DiffFile, BundleFile, ChangesFile})
 )
 
 func (d Dir) join(elem ...string) string {
@@ -115,6 +117,15 @@ func (d Dir) RunPrompt(name string, id int64) string { return d.Run(name, id, Pr
 
 // RunAnswer is the path of a run's AnswerFile.
 func (d Dir) RunAnswer(name string, id int64) string { return d.Run(name, id, AnswerFile) }
+
+// RunChanges is the path of a run's ChangesFile.
+func (d Dir) RunChanges(name string, id int64) string { return d.Run(name, id, ChangesFile) }
+
+// RunDiff is the path of a run's DiffFile.
+func (d Dir) RunDiff(name string, id int64) string { return d.Run(name, id, DiffFile) }
+
+// RunBundle is the path of a run's BundleFile.
+func (d Dir) RunBundle(name string, id int64) string { return d.Run(name, id, BundleFile) }
 
 // Results holds a directory for each job, in which its runs in flight write their result files.
 // It is apart from Jobs, so that an agent can be let write there and nowhere else.

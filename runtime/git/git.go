@@ -21,6 +21,9 @@ var ignoredVariables = []string{
 	"GIT_COMMON_DIR", "GIT_PREFIX", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
 }
 
+// quotedRunes is how much an error quotes of each end of what git said.
+const quotedRunes = 1000
+
 // Client runs git commands.
 type Client struct {
 	// Env is git's environment, which supplies its credentials.
@@ -58,23 +61,39 @@ func isIgnored(variable string) bool {
 
 // Run runs a command and returns its output without the final newline. An error quotes what git said.
 func (c Client) Run(ctx context.Context, dir string, args ...string) (string, error) {
+	var stdout strings.Builder
+	if err := c.Write(ctx, &stdout, dir, args...); err != nil {
+		return "", err
+	}
+	return strings.TrimSuffix(stdout.String(), "\n"), nil
+}
+
+// Write is Run for output that may be large.
+func (c Client) Write(ctx context.Context, stdout io.Writer, dir string, args ...string) error {
 	var stderr bytes.Buffer
 	cmd := c.Command(ctx, dir, args...)
+	cmd.Stdout = stdout
 	cmd.Stderr = &stderr
-	out, err := cmd.Output()
+	err := cmd.Run()
 	if err == nil {
-		return strings.TrimSuffix(string(out), "\n"), nil
+		return nil
 	}
 	err = fmt.Errorf("git %s: %w", subcommand(args), err)
-	if said := strings.Fields(stderr.String()); len(said) > 0 {
-		err = fmt.Errorf("%w: %.1000s", err, strings.Join(said, " "))
+	said := []rune(strings.Join(strings.Fields(stderr.String()), " "))
+	// The cause may come first, as from a filter, or last, after many warnings.
+	if len(said) > 2*quotedRunes {
+		said = slices.Concat(said[:quotedRunes], []rune(" ... "), said[len(said)-quotedRunes:])
 	}
-	return "", err
+	if len(said) > 0 {
+		err = fmt.Errorf("%w: %s", err, string(said))
+	}
+	return err
 }
 
 func subcommand(args []string) string {
-	for _, arg := range args {
-		if !strings.HasPrefix(arg, "-") {
+	for i, arg := range args {
+		isSetting := i > 0 && args[i-1] == "-c"
+		if !isSetting && !strings.HasPrefix(arg, "-") {
 			return arg
 		}
 	}

@@ -12,12 +12,13 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"harness/runtime/git"
 )
 
-// baseRef is private to each worktree, and marks the commit that it began at.
-const baseRef = "refs/worktree/harness-base"
+// BaseRef is private to each worktree, and marks the commit that it began at.
+const BaseRef = "refs/worktree/harness-base"
 
 // Git runs git in one environment, which supplies its credentials.
 type Git struct {
@@ -63,7 +64,11 @@ func (g Git) checkOut(ctx context.Context, workdir, path, commit string) error {
 	// Twice forced, it takes over a registration that is stale and locked.
 	err := g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, commit)
 	if err == nil {
-		_, err = g.run(ctx, path, "update-ref", baseRef, commit)
+		_, err = g.run(ctx, path, "update-ref", BaseRef, commit)
+	}
+	if err == nil {
+		// Only the reflog tells of commits that a run leaves behind. Once there is one, git adds to it whatever its config.
+		_, err = g.run(ctx, path, "update-ref", "--create-reflog", "--no-deref", "HEAD", commit)
 	}
 	if err != nil {
 		// Nothing of the commit's content has been touched yet.
@@ -72,8 +77,26 @@ func (g Git) checkOut(ctx context.Context, workdir, path, commit string) error {
 	_, err = g.run(ctx, path, "reset", "--hard", "--quiet", "--no-recurse-submodules")
 	if err != nil && cannotWrite(err) {
 		return fmt.Errorf("%w: %w", ErrSetup, err)
+	} else if err != nil {
+		return err
 	}
-	return err
+	return g.ageIndex(ctx, path)
+}
+
+// ageIndex makes the index of a tree that has filtered files, such as those of Git LFS, a second newer than they are.
+// Otherwise git reads them again to see if they have changed, and changes are collected with no filter.
+func (g Git) ageIndex(ctx context.Context, path string) error {
+	filtered, err := g.run(ctx, path, "ls-files", "--", ":(exclude,attr:!filter)")
+	if err != nil || filtered == "" {
+		return err
+	}
+	index, err := g.run(ctx, path, "rev-parse", "--path-format=absolute", "--git-path", "index")
+	if err != nil {
+		return err
+	}
+	// The clock that stamps files may be a tick behind.
+	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second + 20*time.Millisecond)))
+	return os.Chtimes(index, time.Time{}, time.Now())
 }
 
 // cannotWrite reports whether git failed because the disk takes no writes. Only its message tells.
@@ -168,7 +191,7 @@ func (g Git) unsaved(ctx context.Context, path string) string {
 	if changes != "" {
 		return "uncommitted changes"
 	}
-	commit, err := g.run(ctx, path, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", baseRef, "--")
+	commit, err := g.run(ctx, path, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", BaseRef, "--")
 	if err != nil {
 		return err.Error()
 	}

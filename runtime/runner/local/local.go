@@ -31,6 +31,9 @@ type Layout interface {
 	RunEvent(harness string, id int64) string
 	RunPrompt(harness string, id int64) string
 	RunAnswer(harness string, id int64) string
+	RunChanges(harness string, id int64) string
+	RunDiff(harness string, id int64) string
+	RunBundle(harness string, id int64) string
 	RunResult(harness string, id int64) string
 	Results() string
 	Worktree(harness string, id int64) string
@@ -197,6 +200,9 @@ func (r *Runner) exited(e process.Exit) {
 		}
 		if c.Run != nil {
 			r.collect(c, ending, &exit)
+			if c.Worktree != "" {
+				r.keepChanges(c.Run.Harness, c.Run.ID, c.Worktree)
+			}
 		}
 		r.observer.Exited(e.Token, exit)
 	}()

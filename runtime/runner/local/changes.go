@@ -1,0 +1,55 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"harness/runtime/changes"
+	"harness/runtime/worktree"
+	"harness/schema/result"
+)
+
+// collectTimeout bounds the reading of a tree, in which a run may have left a pipe where git expects a file.
+const collectTimeout = 10 * time.Minute
+
+func (r *Runner) treeAt(path string) changes.Tree {
+	// A dot keeps it apart from the jobs' directories. Each new controller removes it with the stray results.
+	return changes.Tree{Dir: path, Base: worktree.BaseRef, Env: r.Environ, Scratch: filepath.Join(r.Layout.Results(), ".scratch")}
+}
+
+// keepChanges writes what a run has changed in a tree to the run's files, unless an earlier controller has.
+func (r *Runner) keepChanges(harness string, id int64, tree string) {
+	path := r.Layout.RunChanges(harness, id)
+	if _, err := os.Lstat(path); err == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), collectTimeout)
+	defer cancel()
+	to := changes.Files{Diff: r.Layout.RunDiff(harness, id), Bundle: r.Layout.RunBundle(harness, id)}
+	summary, err := changes.Collect(ctx, r.treeAt(tree), to)
+	if err == nil && summary.HasWork() {
+		err = worktree.Git{Env: r.Environ}.Pin(ctx, summary.State, to.Bundle)
+	}
+	mask := r.Logs.Masker().String
+	if err != nil {
+		summary = result.Changes{Error: mask(err.Error())}
+		r.Note(harness, id, "its changes could not be collected, so its tree is kept: "+summary.Error)
+		// The cause may name the run's files, which stay out of the daemon's log.
+		r.Log.Info("a run's changes could not be collected; its log says why", "level", "warn", "harness", harness, "run", id)
+	}
+	for i := range summary.CommitList {
+		summary.CommitList[i].Subject = mask(summary.CommitList[i].Subject)
+	}
+	for i := range summary.FileList {
+		summary.FileList[i].Path = mask(summary.FileList[i].Path)
+	}
+	data, _ := json.Marshal(summary) // numbers and strings always encode
+	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+		r.Log.Error(err, "cannot keep a run's changes, so its tree is kept", "harness", harness, "run", id)
+	}
+}
