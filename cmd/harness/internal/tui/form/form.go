@@ -149,8 +149,9 @@ func (f *Form) applies(field *field, draft *schema.Harness) bool {
 		return true
 	}
 	k, _ := schema.Lookup(schema.SectionHarness, field.path[0])
+	// The keys of a probe that have a default only tune it, so they wait until there is one.
 	return k.Allowed(f.table.Context.Origin) && k.Applies(draft) &&
-		(len(field.path) == 1 || field.key.Required || f.values[k.Name] != nil)
+		(len(field.path) == 1 || field.key.Default == nil || f.values[k.Name] != nil)
 }
 
 func (f *Form) fieldOf(p schema.Problem) *field {
