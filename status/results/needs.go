@@ -148,16 +148,19 @@ func harnessNeed(name string, now status.Transition) (need Need, ok bool) {
 	case now.State == status.Failed:
 		need.Kind = Failure
 		need.Commands = []string{"harness logs " + name, "harness restart " + name}
-	case now.State == status.Flapping:
+	case !IsHeld(now.State, now.Reason):
 		return Need{}, false
 	case now.Reason == status.ReasonBudget:
 		need.Commands = []string{"harness usage " + name, describe}
-	case slices.Contains(liftedByResume, now.Reason):
-		need.Commands = []string{describe, "harness resume " + name}
 	default:
-		return Need{}, false
+		need.Commands = []string{describe, "harness resume " + name}
 	}
 	return need, true
+}
+
+// IsHeld reports whether a harness that is in a state for a reason is held, other than on the operator's orders.
+func IsHeld(state status.State, reason status.Reason) bool {
+	return state != status.Failed && state != status.Flapping && (reason == status.ReasonBudget || slices.Contains(liftedByResume, reason))
 }
 
 var liftedByResume = []status.Reason{

@@ -3,6 +3,7 @@ package tui
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,10 +15,14 @@ import (
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/tui/draw"
 	"harness/status"
+	"harness/status/results"
 )
 
 // runsShown bounds the history of a job; `harness runs` has the rest.
 const runsShown = 200
+
+// newestRun selects the newest run until the runs have been fetched.
+const newestRun = math.MaxInt64
 
 // detail holds what the change feed lacks about the selected harness: its description and its runs.
 type detail struct {
@@ -58,6 +63,9 @@ func (d *detail) apply(reply detailReply) {
 	d.fetching = false
 	if reply.name == d.name && reply.err == nil {
 		d.about, d.runs = reply.about, reply.runs
+		if d.run == newestRun {
+			d.move(0)
+		}
 	}
 }
 
@@ -66,6 +74,43 @@ func (d *detail) cursor() int {
 		return i
 	}
 	return len(d.runs) - 1
+}
+
+// choose selects the oldest run that waits for a person, else the latest.
+func (d *detail) choose(h *status.Harness) {
+	d.run = cmp.Or(d.latest(h), newestRun)
+	for i := range d.runs {
+		if d.runs[i].WaitsForPerson() {
+			d.run = d.runs[i].RunID
+		}
+	}
+	d.move(0)
+}
+
+// shownRun returns the run whose output is shown, or nil.
+func (m *model) shownRun() *status.Record {
+	id := m.target().run
+	if i := slices.IndexFunc(m.detail.runs, func(r status.Record) bool { return r.RunID == id }); i >= 0 {
+		return &m.detail.runs[i]
+	}
+	return nil
+}
+
+// runsInSight returns the runs that the screen may be showing.
+func (m *model) runsInSight() []status.Record {
+	d := &m.detail
+	if m.pane == onRuns {
+		return d.runs[max(d.cursor()-m.height, 0):min(d.cursor()+m.height, len(d.runs))]
+	}
+	var runs []status.Record
+	if m.pane == onList && m.width >= wide {
+		first := min(d.top, len(d.runs))
+		runs = slices.Clone(d.runs[first:min(first+m.height, len(d.runs))])
+	}
+	if r := m.shownRun(); r != nil {
+		runs = append(runs, *r)
+	}
+	return runs
 }
 
 func (d *detail) move(by int) {
@@ -97,11 +142,11 @@ func (d *detail) recentOutcomes(most int) string {
 	return out.String()
 }
 
-func (d *detail) runRows(now time.Time) *text.Window {
+func (d *detail) runRows(digests *digests, now time.Time) *text.Window {
 	t := &text.Window{Indent: cursorWidth, Columns: []text.Column{
-		{Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2}, {Title: "WHEN"},
-		{Title: "TOOK", Right: true, Optional: 1}, {Title: "TOKENS", Right: true, Optional: 4},
-		{Title: "COST", Right: true, Optional: 3}, {Title: "NOTE"},
+		{Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "SUBJECT"}, {Title: "TRIGGER", Optional: 6}, {Title: "WHEN", Optional: 1},
+		{Title: "TOOK", Right: true, Optional: 4}, {Title: "TOKENS", Right: true, Optional: 7},
+		{Title: "COST", Right: true, Optional: 3}, {Title: "CHANGES", Optional: 2}, {Title: "NOTE"},
 	}}
 	for i := range d.runs {
 		r := &d.runs[i]
@@ -116,12 +161,16 @@ func (d *detail) runRows(now time.Time) *text.Window {
 		if r.InFlight() {
 			took = age(now.Sub(r.StartedAt))
 		}
-		result := mark(r)
-		result.Text += " " + r.Word()
 		plain := text.Plain.Of
-		t.Add(plain(runName(r.RunID)), result, text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
-			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost),
-			text.Dim.Of(text.RunNote(r)))
+		files := digests.of(r)
+		var changes string
+		if c := files.changes; c != nil && c.Files > 0 {
+			changes = "+" + strconv.Itoa(c.Insertions) + " -" + strconv.Itoa(c.Deletions)
+		}
+		note := strings.Join(slices.DeleteFunc([]string{text.RunNote(r), files.headline}, func(s string) bool { return s == "" }), " · ")
+		t.Add(plain(runName(r.RunID)), outcomeOf(r), plain(files.subject.String()), text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
+			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), plain(changes),
+			text.Dim.Of(note))
 	}
 	return t
 }
@@ -159,6 +208,26 @@ func (m *model) summary(h *status.Harness, description string, width int) []stri
 	if h.Note != "" {
 		note := draw.Wrap(text.Note(h), width)
 		lines = append(lines, note[:min(len(note), 3)]...)
+	}
+	return lines
+}
+
+// runSummary says how a run went, what it was about and what it changed.
+func (m *model) runSummary(r *status.Record, width int) []string {
+	files := m.digests.of(r)
+	facts := []string{outcomeOf(r).String(), text.Safe(files.subject.String())}
+	if r.Verdict != "" && string(r.Verdict) != string(r.Outcome) {
+		facts = append(facts, "verdict "+text.Safe(string(r.Verdict)))
+	}
+	if files.changes != nil {
+		facts = append(facts, changesText(files.changes))
+	}
+	lines := []string{draw.Join(append(facts, text.Dim.Of(files.subject.URL).String())...)}
+	for _, more := range []text.Span{text.Warn.Of(results.Why(r)), text.Bad.Of(files.unreadable)} {
+		if more.Text != "" {
+			wrapped := draw.Wrap(more, width)
+			lines = append(lines, wrapped[:min(len(wrapped), 2)]...)
+		}
 	}
 	return lines
 }

@@ -32,6 +32,8 @@ type feedUpdate struct {
 	// changed has nil for a harness that was removed, and touched also names those whose runs changed.
 	changed map[string]*status.Harness
 	touched map[string]bool
+	// needsChanged says that a run has come to need a human, or may have been answered.
+	needsChanged bool
 }
 
 // feed follows the daemon, across its restarts and absences.
@@ -87,6 +89,9 @@ func (f *feed) changed(ctx context.Context, client *api.Client, c status.Change)
 			n.changed, n.touched = map[string]*status.Harness{}, map[string]bool{}
 		}
 		n.touched[c.Harness] = true
+		if r := c.Run; r != nil && (r.Outcome == status.RunNeedsHuman || r.RetryOf != 0 || r.ReplyTo != 0) {
+			n.needsChanged = true
+		}
 		if c.Status != nil || c.Kind == status.HarnessRemoved {
 			n.changed[c.Harness] = c.Status
 		}

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,8 @@ type fleet struct {
 	cursor, top int
 	// rows holds each harness's row until its status changes or a minute has passed.
 	rows map[string]text.Row
+	// needHuman counts, for each job, the runs that still need a human.
+	needHuman map[string]int
 }
 
 func byName(h *status.Harness, name string) int { return cmp.Compare(h.Name, name) }
@@ -44,6 +47,25 @@ func (f *fleet) put(name string, h *status.Harness) {
 	}
 }
 
+func (f *fleet) setNeedHuman(counts map[string]int) {
+	if !maps.Equal(counts, f.needHuman) {
+		f.needHuman, f.rows = counts, nil
+		f.refilter()
+	}
+}
+
+// waitsFor says what a job's runs want of a person, in the header's words.
+func (f *fleet) waitsFor(h *status.Harness) string {
+	var parts []string
+	if n := f.needHuman[h.Name]; n > 0 {
+		parts = append(parts, strconv.Itoa(n)+" "+forYou)
+	}
+	if h.AwaitingApproval > 0 {
+		parts = append(parts, strconv.Itoa(h.AwaitingApproval)+" "+toApprove)
+	}
+	return strings.Join(parts, ", ")
+}
+
 func (f *fleet) setFilter(filter string) {
 	f.filter = filter
 	f.refilter()
@@ -54,7 +76,7 @@ func (f *fleet) refilter() {
 	words := strings.Fields(strings.ToLower(f.filter))
 	f.shown = f.shown[:0]
 	for _, h := range f.all {
-		if len(words) == 0 || matches(h, words) {
+		if len(words) == 0 || f.matches(h, words) {
 			f.shown = append(f.shown, h)
 		}
 	}
@@ -64,8 +86,8 @@ func (f *fleet) refilter() {
 	}
 }
 
-func matches(h *status.Harness, words []string) bool {
-	about := strings.ToLower(h.Name + " " + string(h.Kind) + " " + state(h).Text + " " + h.Description)
+func (f *fleet) matches(h *status.Harness, words []string) bool {
+	about := strings.ToLower(h.Name + " " + string(h.Kind) + " " + state(h).Text + " " + f.waitsFor(h) + " " + h.Description)
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(about, word) })
 }
 
@@ -101,14 +123,14 @@ func (f *fleet) window(now time.Time) *text.Window {
 		var written bool
 		w.Rows[i], written = f.rows[h.Name]
 		if !written {
-			w.Rows[i] = harnessRow(h, now)
+			w.Rows[i] = f.row(h, now)
 			f.rows[h.Name] = w.Rows[i]
 		}
 	}
 	return w
 }
 
-func harnessRow(h *status.Harness, now time.Time) text.Row {
+func (f *fleet) row(h *status.Harness, now time.Time) text.Row {
 	var since, next, queued string
 	var last text.Span
 	if !h.Since.IsZero() && h.State != status.Idle {
@@ -124,6 +146,12 @@ func harnessRow(h *status.Harness, now time.Time) text.Row {
 		last = mark(r)
 		last.Text += " " + age(now.Sub(cmp.Or(r.EndedAt, r.StartedAt, r.QueuedAt)))
 	}
+	note := text.Note(h)
+	if waits := f.waitsFor(h); h.Note == "" || readyReason(h) == status.ReasonApproval {
+		note = text.Warn.Of(waits)
+	} else if waits != "" {
+		note.Text = waits + "; " + note.Text
+	}
 	return text.NewRow(text.Plain.Of(h.Name), text.Dim.Of(string(h.Kind)), state(h), text.Dim.Of(since), last,
-		text.Plain.Of(next), text.Plain.Of(queued), text.Plain.Of(text.Cost(h.CostTodayUSD)), text.Note(h))
+		text.Plain.Of(next), text.Plain.Of(queued), text.Plain.Of(text.Cost(h.CostTodayUSD)), note)
 }

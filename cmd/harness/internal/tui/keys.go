@@ -1,9 +1,8 @@
 package tui
 
 import (
+	"cmp"
 	"math"
-	"slices"
-	"unicode/utf8"
 
 	tea "charm.land/bubbletea/v2"
 
@@ -32,7 +31,7 @@ func actions() []action {
 		{"s", "start", "start", func(h *status.Harness) bool { return !h.Job && !live(h) },
 			func(m *model, h *status.Harness) tea.Cmd { return m.order(h, api.Start) }},
 		{"t", "trigger", "trigger a job", job, (*model).trigger},
-		{"x", "stop", "stop, or cancel a job's runs",
+		{"x", "stop", "stop, or cancel all its runs",
 			func(h *status.Harness) bool { return live(h) || h.Queued > 0 || h.State == status.Flapping },
 			func(m *model, h *status.Harness) tea.Cmd { return m.confirm(h, api.Stop) }},
 		{"r", "restart", "restart", func(h *status.Harness) bool { return !h.Job && live(h) },
@@ -65,7 +64,9 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 		return q.yes()
 	case q != nil:
 		return nil
-	case m.filtering && m.typeFilter(msg):
+	case m.input != nil:
+		return m.updateInput(msg)
+	case m.reading.Pager != nil && m.pressInPager(key):
 		return nil
 	}
 	if by := m.distance(key); by != 0 {
@@ -81,11 +82,15 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 	case "enter", "right":
 		m.descend(h)
 	case "l":
-		if h != nil {
-			m.enter(onLog)
-		}
+		m.openOutput(h, onLog)
+	case "v":
+		m.openOutput(h, onAnswer)
 	case "/":
-		m.pane, m.paneStack, m.filtering = onList, nil, true
+		if m.pane.ofHarness() {
+			m.startSearch()
+		} else {
+			m.startFilter()
+		}
 	case "?":
 		m.toggle(onHelp)
 	case "c":
@@ -96,37 +101,52 @@ func (m *model) press(msg tea.KeyPressMsg) tea.Cmd {
 		if m.client == nil {
 			return m.do("starting the daemon…", "the daemon is running", func() error { return m.StartDaemon(m.ctx) })
 		}
+		m.openOutput(h, onDiff)
 	default:
-		all := actions()
-		if i := slices.IndexFunc(all, func(a action) bool { return a.key == key }); i >= 0 && h != nil && m.pane < onErrors {
-			return all[i].run(m, h)
+		if h != nil && m.pane < onErrors {
+			return m.act(h, key)
 		}
 	}
 	return nil
 }
 
-// typeFilter edits the filter, and reports whether it used the key.
-func (m *model) typeFilter(msg tea.KeyPressMsg) bool {
-	filter := m.fleet.filter
-	switch msg.String() {
-	case "enter":
-		m.filtering = false
-	case "esc":
-		m.filtering, filter = false, ""
-	case "ctrl+u":
-		filter = ""
-	case "backspace", "ctrl+h":
-		_, size := utf8.DecodeLastRuneInString(filter)
-		filter = filter[:len(filter)-size]
-	default:
-		filter += msg.Text
-		if msg.Text == "" {
-			return false
+// onOneRun reports whether keys act on one run, and not on its job.
+func (m *model) onOneRun(h *status.Harness) bool { return h.Job && m.pane.ofHarness() }
+
+func (m *model) act(h *status.Harness, key string) tea.Cmd {
+	for _, a := range runActions() {
+		if a.key == key && m.onOneRun(h) {
+			if r := m.shownRun(); r != nil {
+				a.run(m, r)
+			}
+			return nil
 		}
 	}
-	m.fleet.setFilter(filter)
+	for _, a := range actions() {
+		if a.key == key {
+			return a.run(m, h)
+		}
+	}
+	return nil
+}
+
+// pressInPager reports whether the key is one of the pager's own.
+func (m *model) pressInPager(key string) bool {
+	switch key {
+	case "n", "N":
+		m.reading.NextMatch(key == "N")
+	case "]", "[":
+		if m.pane == onDiff {
+			m.reading.NextFile(key == "[")
+		}
+	default:
+		return false
+	}
 	return true
 }
+
+// toEnd is the distance to the end of anything.
+const toEnd = math.MaxInt32
 
 // distance is how many rows down a key moves.
 func (m *model) distance(key string) int {
@@ -140,9 +160,9 @@ func (m *model) distance(key string) int {
 	case "pgup", "ctrl+u":
 		return -page
 	case "end", "G":
-		return math.MaxInt32
+		return toEnd
 	case "home", "g":
-		return -math.MaxInt32
+		return -toEnd
 	}
 	return 0
 }
@@ -159,6 +179,12 @@ func (m *model) move(by int) {
 		if m.back == 0 {
 			signal(m.previews.changed)
 		}
+	case onSearch, onAnswer, onDiff:
+		if by == toEnd || by == -toEnd {
+			m.reading.ScrollToEnd(by > 0)
+		} else {
+			m.reading.Scroll(by)
+		}
 	default:
 		m.page = max(m.page+by, 0)
 	}
@@ -168,14 +194,32 @@ func (m *model) descend(h *status.Harness) {
 	switch {
 	case h == nil || m.pane > onRuns:
 	case h.Job && m.pane == onList:
-		m.detail.run = math.MaxInt64
-		if id := m.detail.latest(h); id != 0 {
-			m.detail.run = id
-		}
+		m.detail.choose(h)
 		m.enter(onRuns)
 	default:
 		m.enter(onLog)
 	}
+}
+
+// openOutput opens a log, an answer or a diff. These take each other's place, so that Esc leaves them all.
+func (m *model) openOutput(h *status.Harness, p pane) {
+	if h == nil || m.pane >= onErrors {
+		return
+	}
+	if p != onLog && !h.Job {
+		m.notice = text.Warn.Of("only a job's runs have an answer and a diff")
+		return
+	}
+	shown := m.target().run
+	for m.pane.isOutput() {
+		m.leave()
+	}
+	if p != onLog && m.pane == onList {
+		// Unlike a log, these stay with their run when the next one starts.
+		m.detail.run = cmp.Or(shown, newestRun)
+		m.enter(onRuns)
+	}
+	m.enter(p)
 }
 
 func (m *model) enter(p pane) {
@@ -238,10 +282,10 @@ func (m *model) trigger(h *status.Harness) tea.Cmd {
 	client := m.client
 	return func() tea.Msg {
 		r, err := client.Trigger(m.ctx, h.Name, nil)
-		if err == nil && r.Outcome == status.RunSkipped {
-			return notice(text.Warn.Of(h.Name + " was skipped: " + text.RunNote(&r)))
+		if err != nil {
+			return outcome("", err)
 		}
-		return outcome("triggered "+h.Name+" as run "+runName(r.RunID), err)
+		return admitted("triggered "+h.Name, &r)
 	}
 }
 
@@ -251,7 +295,7 @@ func (m *model) attach(h *status.Harness, readOnly bool) tea.Cmd {
 		return nil
 	}
 	client := m.client
-	o := api.AttachOptions{Run: m.subject().run, ReadOnly: readOnly}
+	o := api.AttachOptions{Run: m.target().run, ReadOnly: readOnly}
 	return tea.Exec(takeover(func() error { return m.Attach(m.ctx, client, h.Name, o) }),
 		func(err error) tea.Msg { return outcome("", err) })
 }

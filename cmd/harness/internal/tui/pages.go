@@ -1,6 +1,8 @@
 package tui
 
 import (
+	"slices"
+
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/tui/draw"
 	"harness/schema"
@@ -31,13 +33,17 @@ func (m *model) help() []string {
 	for _, a := range actions() {
 		steer = append(steer, a.key, a.help)
 	}
-	left := append(section("The selected harness", 3, steer...), section("Anywhere", 3,
-		"n", "make a new harness", "c", "config errors and warnings", "d", "start the daemon", "?", "this help", "q", "quit; all goes on running")...)
+	var onRun []string
+	for _, a := range runActions() {
+		onRun = append(onRun, a.key, a.help)
+	}
+	left := slices.Concat(section("The selected harness", 3, steer...), section("The selected run", 3, onRun...), section("Anywhere", 3,
+		"n", "make a new harness", "c", "config errors and warnings", "d", "start the daemon", "?", "this help", "q", "quit; all goes on running"))
 	right := section("Move", 11,
 		"↑ ↓  k j", "a row", "pgup pgdn", "half a screen", "g G", "to the top, the end", "enter", "a job's runs, then a log",
-		"l", "straight to the log", "esc", "back", "/", "filter")
-	right = append(right, section("Runs", 3, "✓", "succeeded", "✗", "failed, timed out, over budget", "!", "missed, interrupted",
-		"–", "skipped, replaced, cancelled", "●", "running", "○", "queued")...)
+		"l v d", "the log, answer, diff", "esc", "back", "/", "filter; search a text", "n N", "next match, previous", "] [", "next file, previous")
+	right = append(right, section("Runs", 3, "✓", "succeeded", "✗", "failed, timed out, over budget", "!", "needs a human, missed, interrupted",
+		"–", "skipped, replaced, cancelled", "●", "running", "○", "queued", "?", "awaits approval")...)
 	if cols, _ := draw.Inside(m.width, 0); cols < 2*column {
 		return append(left, right...)
 	}

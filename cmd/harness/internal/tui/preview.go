@@ -28,8 +28,8 @@ const (
 	slowestPoll = 4 * time.Second
 )
 
-// subject says whose output to show.
-type subject struct {
+// target says whose output to show.
+type target struct {
 	client *api.Client
 	name   string
 	run    int64
@@ -39,32 +39,35 @@ type subject struct {
 	lines int
 }
 
-// preview is a subject's output, safe to show.
+// preview is a target's output, safe to show.
 type preview struct {
-	subject
+	target
 	text   []string
 	screen bool
 	err    error
 }
 
-func (m *model) subject() subject {
+func (m *model) target() target {
 	h := m.fleet.selected()
 	if h == nil || m.form != nil {
-		return subject{}
+		return target{}
 	}
-	s := subject{client: m.client, name: h.Name, agent: h.Kind.IsAgent(), pid: h.PID, lines: m.height}
+	t := target{client: m.client, name: h.Name, agent: h.Kind.IsAgent(), pid: h.PID, lines: m.height}
 	if h.Job {
-		s.run = m.detail.latest(h)
+		t.run = m.detail.latest(h)
 		if m.browsingRuns() {
-			s.run = m.detail.runs[m.detail.cursor()].RunID
+			t.run = m.detail.runs[m.detail.cursor()].RunID
 		}
 		// Only a change of pid matters here, so the run's place in InFlight serves as one.
-		s.pid = slices.Index(h.InFlight, s.run) + 1
+		t.pid = slices.Index(h.InFlight, t.run) + 1
+	}
+	if m.pane.isOutput() {
+		t.pid = 0
 	}
 	if m.pane == onLog {
-		s.pid, s.lines = 0, logLines
+		t.lines = logLines
 	}
-	return s
+	return t
 }
 
 func (m *model) browsingRuns() bool {
@@ -73,26 +76,26 @@ func (m *model) browsingRuns() bool {
 
 // setPreview takes a new preview, except that a log holds still while it is scrolled back.
 func (m *model) setPreview(p preview) {
-	if m.pane != onLog || m.back == 0 || p.subject != m.preview.subject {
+	if m.pane != onLog || m.back == 0 || p.target != m.preview.target {
 		m.preview = p
 	}
 }
 
-// previews reads the output of one subject at a time, whenever that grows.
+// previews reads the output of one target at a time, whenever that grows.
 type previews struct {
-	wanted  atomic.Pointer[subject]
+	wanted  atomic.Pointer[target]
 	changed chan struct{}
 	out     chan preview
 }
 
 func newPreviews() *previews {
 	p := &previews{changed: make(chan struct{}, 1), out: make(chan preview)}
-	p.wanted.Store(&subject{})
+	p.wanted.Store(&target{})
 	return p
 }
 
-func (p *previews) show(s subject) {
-	if *p.wanted.Swap(&s) != s {
+func (p *previews) show(t target) {
+	if *p.wanted.Swap(&t) != t {
 		signal(p.changed)
 	}
 }
@@ -107,20 +110,20 @@ func (p *previews) run(ctx context.Context, dir status.Dir) {
 	}
 }
 
-// follow returns when the subject changes or is to be read afresh.
+// follow returns when the target changes or is to be read afresh.
 func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := *p.wanted.Load()
-	paths := s.paths(dir)
+	t := *p.wanted.Load()
+	paths := t.paths(dir)
 	var listening atomic.Bool
 	var shown *preview
 	for pause := redrawInterval; ; {
 		watched := files.watch(paths)
-		now := s.read(ctx, paths)
+		now := t.read(ctx, paths)
 		if now.screen && listening.CompareAndSwap(false, true) {
 			go func() {
-				s.listen(ctx, files.wake)
+				t.listen(ctx, files.wake)
 				listening.Store(false)
 				signal(files.wake)
 			}()
@@ -134,7 +137,7 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 		}
 		var again <-chan time.Time
 		pause *= 2
-		if !watched || s.pid != 0 && pause <= slowestPoll {
+		if !watched || t.pid != 0 && pause <= slowestPoll {
 			again = time.After(min(pause, slowestPoll))
 			pause = min(pause, slowestPoll)
 		}
@@ -155,22 +158,22 @@ func (p *previews) follow(ctx context.Context, dir status.Dir, files *fileWatch)
 	}
 }
 
-func (s subject) paths(dir status.Dir) []string {
+func (t target) paths(dir status.Dir) []string {
 	switch {
-	case s.name == "":
+	case t.name == "":
 		return nil
-	case s.run == 0:
-		return []string{dir.Log(s.name)}
-	case s.agent:
-		return []string{dir.Run(s.name, s.run, status.StreamFile), dir.Run(s.name, s.run, status.LogFile)}
+	case t.run == 0:
+		return []string{dir.Log(t.name)}
+	case t.agent:
+		return []string{dir.Run(t.name, t.run, status.StreamFile), dir.Run(t.name, t.run, status.LogFile)}
 	}
-	return []string{dir.Run(s.name, s.run, status.LogFile)}
+	return []string{dir.Run(t.name, t.run, status.LogFile)}
 }
 
-func (s subject) read(ctx context.Context, paths []string) preview {
-	p := preview{subject: s}
-	if s.pid != 0 && s.client != nil {
-		if lines, err := s.client.Screen(ctx, s.name, s.run); err == nil {
+func (t target) read(ctx context.Context, paths []string) preview {
+	p := preview{target: t}
+	if t.pid != 0 && t.client != nil {
+		if lines, err := t.client.Screen(ctx, t.name, t.run); err == nil {
 			for len(lines) > 0 && strings.TrimSpace(ansi.Strip(lines[len(lines)-1])) == "" {
 				lines = lines[:len(lines)-1]
 			}
@@ -180,10 +183,10 @@ func (s subject) read(ctx context.Context, paths []string) preview {
 	}
 	for _, path := range paths {
 		read := output.LastLines
-		if s.agent {
+		if t.agent {
 			read = agentLines
 		}
-		lines, err := read(path, s.lines)
+		lines, err := read(path, t.lines)
 		p.text, p.err = append(p.text, lines...), cmp.Or(p.err, err)
 	}
 	return p
@@ -219,8 +222,8 @@ func agentLines(path string, n int) (lines []string, err error) {
 }
 
 // listen attaches read-only, to learn when the screen changes.
-func (s subject) listen(ctx context.Context, wake chan<- struct{}) {
-	conn, err := s.client.Attach(ctx, s.name, api.AttachOptions{Run: s.run, ReadOnly: true})
+func (t target) listen(ctx context.Context, wake chan<- struct{}) {
+	conn, err := t.client.Attach(ctx, t.name, api.AttachOptions{Run: t.run, ReadOnly: true})
 	if err != nil {
 		time.Sleep(redialPause)
 		return

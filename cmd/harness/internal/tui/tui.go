@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -15,6 +16,7 @@ import (
 	"harness/cmd/harness/internal/places"
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/tui/form"
+	"harness/cmd/harness/internal/tui/pager"
 	"harness/spec/edit"
 	"harness/status"
 )
@@ -56,9 +58,22 @@ const (
 	onList pane = iota
 	onRuns
 	onLog
+	// onSearch is a log that stands still while it is searched.
+	onSearch
+	onAnswer
+	onDiff
 	onErrors
 	onHelp
 )
+
+// inPager reports whether the pane is a text that a pager shows.
+func (p pane) inPager() bool { return p == onSearch || p == onAnswer || p == onDiff }
+
+// isOutput reports whether the pane fills the screen with a log, an answer or a diff.
+func (p pane) isOutput() bool { return p == onLog || p.inPager() }
+
+// ofHarness reports whether the pane was opened for the selected harness, and means nothing without it.
+func (p pane) ofHarness() bool { return p == onRuns || p.isOutput() }
 
 type model struct {
 	ctx context.Context
@@ -77,13 +92,17 @@ type model struct {
 	fleet         fleet
 	detail        detail
 	preview       preview
+	digests       digests
+	needs         needs
+	reading       reading
 
 	pane pane
 	// paneStack holds the panes that Esc goes back through.
 	paneStack []pane
 	// back is how many lines the log is scrolled back, and page how far help or errors are scrolled down.
 	back, page int
-	filtering  bool
+	input      *input
+	draft      draft
 	question   *question
 	notice     text.Span
 	form       *form.Form
@@ -110,7 +129,7 @@ func (m *model) Init() tea.Cmd { return tea.Batch(m.feed.next, m.previews.next, 
 func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	m.now = time.Now()
 	cmd := m.update(msg)
-	return m, tea.Batch(cmd, m.followSelection())
+	return m, tea.Batch(cmd, m.followSelection(), m.followReading(), m.needs.refresh(m.Places.State))
 }
 
 func (m *model) update(msg tea.Msg) tea.Cmd {
@@ -119,6 +138,8 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 		m.width, m.height = msg.Width, msg.Height
 	case minute:
 		m.fleet.rows = nil
+		// The feed does not say when a run is pruned.
+		m.needs.stale = m.needs.stale || len(m.fleet.needHuman) > 0
 		return nextMinute()
 	case feedUpdate:
 		m.applyFeed(msg)
@@ -128,6 +149,18 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 		return m.previews.next
 	case detailReply:
 		m.detail.apply(msg)
+	case digestsRead:
+		m.digests.apply(msg)
+	case needsRead:
+		m.needs.reading = false
+		m.fleet.setNeedHuman(msg.needHuman)
+		if msg.err != nil {
+			m.notice = text.Bad.Of(msg.err.Error())
+		}
+	case pager.Page:
+		msg.Apply()
+	case replyRefused:
+		m.draft, m.notice = msg.draft, text.Bad.Of(msg.err.Error())
 	case notice:
 		// An error stays until a key is pressed.
 		m.notice = text.Span(msg)
@@ -146,8 +179,8 @@ func (m *model) update(msg tea.Msg) tea.Cmd {
 		case tea.KeyPressMsg:
 			return m.press(msg)
 		case tea.PasteMsg:
-			if m.filtering {
-				m.fleet.setFilter(m.fleet.filter + text.Safe(msg.Content))
+			if m.input != nil {
+				return m.updateInput(msg)
 			}
 		}
 	}
@@ -172,9 +205,7 @@ func (m *model) applyFeed(n feedUpdate) {
 	}
 	m.fleet.refilter()
 	m.detail.stale = m.detail.stale || n.touched[m.detail.name]
-	if m.fleet.selected() == nil && (m.pane == onRuns || m.pane == onLog) {
-		m.pane, m.paneStack = onList, nil
-	}
+	m.needs.stale = m.needs.stale || n.needsChanged || n.reset && n.client != nil
 }
 
 // followSelection keeps the details and the preview on what is selected.
@@ -185,12 +216,12 @@ func (m *model) followSelection() tea.Cmd {
 	}
 	if h.Name != m.detail.name {
 		m.detail = detail{name: h.Name, stale: true, fetching: m.detail.fetching}
-		if m.pane == onRuns || m.pane == onLog {
-			m.pane, m.paneStack = onList, nil
+		if m.pane.ofHarness() || slices.ContainsFunc(m.paneStack, pane.ofHarness) {
+			m.pane, m.paneStack, m.input = onList, nil, nil
 		}
 	}
-	m.previews.show(m.subject())
-	return m.detail.refresh(m.ctx, m.client)
+	m.previews.show(m.target())
+	return tea.Batch(m.detail.refresh(m.ctx, m.client), m.digests.refresh(m.Places.State, m.runsInSight()))
 }
 
 func (m *model) openForm(name string) {

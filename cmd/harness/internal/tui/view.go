@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
-	"charm.land/lipgloss/v2"
 	"github.com/charmbracelet/x/ansi"
 
 	"harness/cmd/harness/internal/api"
@@ -37,52 +35,28 @@ func (m *model) screen() []string {
 	case m.form != nil:
 		return m.form.View(m.width, m.height)
 	}
-	top, bottom := []string{m.header()}, m.footer()
-	if m.pane < onErrors {
-		top = append(top, m.errorBanner()...)
-	}
+	top, bottom := m.top(), m.footer()
 	return slices.Concat(top, m.body(m.height-len(top)-len(bottom)), bottom)
 }
 
-func (m *model) header() string {
-	// The worst comes first, since the end is what gets cut.
-	states := []status.State{
-		status.Failed, status.Flapping, status.Running, status.Starting, status.Stopping,
-		status.Idle, status.Completed, status.OffHours, status.Stopped,
+func (m *model) top() []string {
+	top := []string{m.header()}
+	if m.pane < onErrors {
+		top = append(top, m.errorBanner()...)
 	}
-	counts := make([]int, len(states))
-	var cost *float64
-	for _, h := range m.fleet.all {
-		if i := slices.Index(states, h.State); i >= 0 {
-			counts[i]++
-		}
-		if h.CostTodayUSD != nil {
-			if cost == nil {
-				cost = new(float64)
-			}
-			*cost += *h.CostTodayUSD
-		}
-	}
-	left, right := " "+draw.Bar(" harness", 9), ""
-	for i, n := range counts {
-		if s := text.State(states[i]); n > 0 {
-			left += "  " + s.Style.Of(strconv.Itoa(n)+" "+s.Text).String()
-		}
-	}
-	if cost != nil {
-		right = " " + text.Bold.Of(text.Cost(cost)).String() + " today "
-	}
-	return draw.Ends(left, right, m.width)
+	return top
 }
+
+func (m *model) bodyHeight() int { return m.height - len(m.top()) - len(m.footer()) }
 
 func (m *model) footer() []string {
 	switch {
 	case m.question != nil:
-		return []string{draw.Fit(" "+text.Warn.Of(m.question.text).String()+" "+draw.Hints(m.width, "y", "yes", "n", "no"), m.width)}
-	case m.filtering:
-		cursor := lipgloss.NewStyle().Reverse(true).Render(" ")
-		typed := " " + draw.Key("/") + text.Safe(m.fleet.filter) + cursor
-		return []string{draw.Ends(typed, draw.Hints(m.width/2, "enter", "keep", "esc", "clear"), m.width)}
+		answers := draw.Hints(m.width, "y", "yes", "n", "no")
+		asked := ansi.Truncate(" "+text.Warn.Of(m.question.text).String(), m.width-ansi.StringWidth(answers)-1, "…")
+		return []string{asked + " " + answers}
+	case m.input != nil:
+		return []string{m.input.line(m.width)}
 	case m.notice.Style == text.Bad:
 		lines := draw.Wrap(m.notice, m.width-2)
 		for i := range lines {
@@ -101,10 +75,10 @@ func (m *model) footer() []string {
 func (m *model) hints() (pairs []string) {
 	h := m.fleet.selected()
 	switch {
-	case m.pane >= onLog:
+	case m.pane >= onErrors:
 		return []string{"esc", "back", "↑↓", "scroll", "g", "top", "G", "end"}
-	case m.pane == onRuns:
-		pairs = []string{"esc", "back", "enter", "log"}
+	case m.pane.ofHarness():
+		return m.runHints(h)
 	case m.fleet.filter != "":
 		pairs = []string{"esc", "show all"}
 	case m.daemonChecked && m.client == nil:
@@ -113,9 +87,9 @@ func (m *model) hints() (pairs []string) {
 	if h == nil {
 		return append(pairs, "n", "new")
 	}
-	if m.pane == onList && h.Job {
+	if h.Job {
 		pairs = append(pairs, "enter", "runs")
-	} else if m.pane == onList {
+	} else {
 		pairs = append(pairs, "enter", "log")
 	}
 	for _, a := range actions() {
@@ -127,6 +101,37 @@ func (m *model) hints() (pairs []string) {
 		}
 	}
 	return append(pairs, "n", "new", "/", "filter")
+}
+
+// runHints lists the keys of a job's runs and of a log, an answer or a diff, the most useful first.
+func (m *model) runHints(h *status.Harness) []string {
+	pairs := []string{"esc", "back"}
+	add := func(when bool, key, name string) {
+		if when {
+			pairs = append(pairs, key, name)
+		}
+	}
+	add(m.reading.Pager != nil && m.reading.Query() != "", "n N", "match")
+	add(m.pane == onDiff, "] [", "file")
+	add(m.pane.isOutput(), "/", "search")
+	add(m.pane == onRuns, "enter", "log")
+	if r := m.shownRun(); r != nil {
+		for _, a := range runActions() {
+			if a.key == "x" && awaitsApproval(r) {
+				a.name = "reject"
+			}
+			add(a.useful(r), a.key, a.name)
+		}
+		changes := m.digests.of(r).changes
+		add(m.pane != onAnswer && r.Finished() && !r.StartedAt.IsZero(), "v", "answer")
+		add(m.pane != onDiff && changes != nil && changes.Files > 0, "d", "diff")
+		add(m.pane == onAnswer || m.pane == onDiff, "l", "log")
+		add(r.InFlight(), "a", "attach")
+	}
+	add(m.pane == onRuns && h.Job, "t", "trigger")
+	add(m.pane.isOutput(), "↑↓", "scroll")
+	add(m.pane.isOutput(), "g G", "top, end")
+	return pairs
 }
 
 func (m *model) body(height int) []string {
@@ -143,6 +148,8 @@ func (m *model) body(height int) []string {
 		return m.listBox(m.width, height)
 	case m.pane == onLog:
 		return m.outputBox(h, nil, m.width, height)
+	case m.pane.inPager():
+		return m.readingBox(h, m.width, height)
 	case m.width >= wide && height >= 20:
 		right := max(besideWidth, m.width*2/5)
 		left := m.width - right
@@ -156,14 +163,36 @@ func (m *model) body(height int) []string {
 		aboutHeight := min(height/4, 10)
 		return draw.Beside(
 			slices.Concat(m.listBox(left, upper), m.historyBox(h, left, height-upper)),
-			slices.Concat(about.Render(right, aboutHeight), m.outputBox(h, nil, right, height-aboutHeight)))
+			slices.Concat(about.Render(right, aboutHeight), m.outputBox(h, m.previewSummary(cols), right, height-aboutHeight)))
 	case m.pane == onRuns:
 		upper := max(min(len(m.detail.runs)+3, height/2), 4)
-		return slices.Concat(m.historyBox(h, m.width, upper), m.outputBox(h, nil, m.width, height-upper))
+		cols, _ := draw.Inside(m.width, height)
+		return slices.Concat(m.historyBox(h, m.width, upper), m.outputBox(h, m.previewSummary(cols), m.width, height-upper))
 	}
 	upper := max(min(len(m.fleet.all)+3, height*3/5), 4)
 	cols, _ := draw.Inside(m.width, height)
 	return slices.Concat(m.listBox(m.width, upper), m.outputBox(h, m.summary(h, h.Description, cols), m.width, height-upper))
+}
+
+// previewSummary stands above the end of a run's log.
+func (m *model) previewSummary(width int) []string {
+	r := m.shownRun()
+	if r == nil {
+		return nil
+	}
+	lines := m.runSummary(r, width)
+	if headline := m.digests.of(r).headline; headline != "" {
+		lines = append(lines, text.Bold.Of(headline).String())
+	}
+	return lines
+}
+
+// ruled draws a line under a summary, if the box has room for more.
+func ruled(summary []string, cols, rows int) []string {
+	if len(summary) > 0 && rows > len(summary)+3 {
+		return append(summary, text.Dim.Of(strings.Repeat("┄", cols)).String())
+	}
+	return summary
 }
 
 // box is framed in colour while the arrow keys move in it.
@@ -195,7 +224,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 	b := m.box(onRuns, "History of "+h.Name)
 	t := d.historyRows(m.now)
 	if h.Job {
-		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(m.now)
+		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(&m.digests, m.now)
 		b.Aside = d.recentOutcomes(min(width-len(h.Name)-20, 40))
 	}
 	if m.pane == onRuns {
@@ -228,7 +257,7 @@ func tableLines(t *text.Window, top *int, cursor int, focused bool, width, heigh
 // outputBox shows the end of the output, below the summary if one is given.
 func (m *model) outputBox(h *status.Harness, summary []string, width, height int) []string {
 	cols, rows := draw.Inside(width, height)
-	s, p := m.subject(), m.preview
+	s, p := m.target(), m.preview
 	if p.name != s.name || p.run != s.run {
 		p = preview{}
 	}
@@ -240,13 +269,13 @@ func (m *model) outputBox(h *status.Harness, summary []string, width, height int
 	}
 	b := m.box(onLog, h.Name)
 	b.Title = draw.Join(b.Title, what)
-	if summary != nil {
-		b.Aside = m.detail.recentOutcomes(min(width-len(h.Name)-28, 30))
-		b.Lines = summary
-		if rows > len(summary)+3 {
-			b.Lines = append(b.Lines, text.Dim.Of(strings.Repeat("┄", cols)).String())
-		}
+	if r := m.shownRun(); r != nil && (m.pane == onLog || m.pane == onList && m.width < wide) {
+		b.Title = draw.Join(b.Title, text.Safe(m.digests.of(r).subject.String()))
 	}
+	if m.pane == onList && m.width < wide {
+		b.Aside = m.detail.recentOutcomes(min(width-ansi.StringWidth(b.Title)-16, 30))
+	}
+	b.Lines = ruled(summary, cols, rows)
 	rows = max(rows-len(b.Lines), 0)
 
 	lines, back := p.text, 0

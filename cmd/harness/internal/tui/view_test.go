@@ -56,7 +56,7 @@ func TestPropertyTheScreenAlwaysFits(t *testing.T) {
 			case kind == 4:
 				m.Update(detailReply{name: m.detail.name, runs: make([]status.Record, upTo(60))})
 			case kind == 5:
-				m.Update(preview{subject: m.subject(), text: strings.Split(strings.Repeat(strings.Repeat("字", upTo(150))+"\n", upTo(70)), "\n")})
+				m.Update(preview{target: m.target(), text: strings.Split(strings.Repeat(strings.Repeat("字", upTo(150))+"\n", upTo(70)), "\n")})
 			default:
 				key := tea.KeyPressMsg{Code: rapid.SampledFrom(keys).Draw(r, "key")}
 				if key.Code > ' ' && key.Code < 0x7f {

@@ -6,12 +6,30 @@ import (
 
 	"harness/cmd/harness/internal/text"
 	"harness/status"
+	"harness/status/results"
 )
+
+// The words that follow a count of runs that need a human, and of runs that await approval.
+const forYou, toApprove = "for you", "to approve"
+
+func readyReason(h *status.Harness) status.Reason {
+	for _, c := range h.Conditions {
+		if c.Type == status.Ready {
+			return c.Reason
+		}
+	}
+	return ""
+}
+
+func held(h *status.Harness) bool { return results.IsHeld(h.State, readyReason(h)) }
 
 // state shows a symbol as well as a colour, for terminals and people that cannot tell colours apart.
 func state(h *status.Harness) text.Span {
 	if h.Paused && h.State == status.Idle {
 		return text.Warn.Of("‖ paused")
+	}
+	if held(h) && !live(h) {
+		return text.Warn.Of("‖ held")
 	}
 	s, sign := text.State(h.State), "○"
 	switch h.State {
@@ -33,6 +51,8 @@ func state(h *status.Harness) text.Span {
 func mark(r *status.Record) text.Span {
 	style, sign := text.RunWord(r).Style, "–"
 	switch {
+	case awaitsApproval(r):
+		sign = "?"
 	case r.Phase == status.PhaseQueued:
 		sign = "○"
 	case !r.Finished():
@@ -45,6 +65,13 @@ func mark(r *status.Record) text.Span {
 		sign = "!"
 	}
 	return style.Of(sign)
+}
+
+// outcomeOf is a run's mark and its word.
+func outcomeOf(r *status.Record) text.Span {
+	s := mark(r)
+	s.Text += " " + r.Word()
+	return s
 }
 
 // age has no seconds, since nothing redraws that often.
