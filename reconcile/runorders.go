@@ -78,6 +78,9 @@ func (c *Controller) Reply(run status.RunRef, text string, keepUntil <-chan stru
 	if err := CheckResumable(def, &earlier); err != nil {
 		return record, err
 	}
+	if arg := def.ResumeArg(); arg != "" {
+		return record, Refuse(ErrConflict, `%s in the agent_args of %q chooses the conversation; remove it, and set conversation = "continue"`, arg, def.Name)
+	}
 	e := c.files.Follow(endOf(&earlier), time.Now())
 	e.Reply = text
 	f, err := c.stage(def, status.ByReply, e)
@@ -104,6 +107,8 @@ func CheckResumable(def *spec.Harness, r *status.Record) error {
 	switch {
 	case !def.Kind.IsAgent():
 		return Refuse(ErrConflict, "%q is a %s harness, and only an agent kind has a conversation to resume", def.Name, def.Kind)
+	case !def.Kind.CanResume():
+		return Refuse(ErrConflict, "%s cannot resume a conversation; `harness retry %s %d` starts the run afresh", def.Kind, r.Harness, r.RunID)
 	case !r.Finished():
 		return Refuse(ErrConflict, "run %d of %q is still %s; wait for it, or `harness stop %[2]s --run %[1]d`", r.RunID, r.Harness, r.Phase)
 	case r.Session == "":

@@ -147,9 +147,7 @@ func (d *decoder) checkFiring(h *Harness) {
 	if h.Worktree && d.valid("worktree", "workdir") && !d.has("workdir") {
 		d.fail("worktree", "worktree needs a repository to start from; set workdir to its checkout")
 	}
-	if h.Conversation == ConversationContinue && h.MaxParallel > 1 && h.GroupBy == nil && d.valid("conversation", "group_by") {
-		d.fail("conversation", "parallel runs cannot continue one conversation; add group_by, or remove max_parallel")
-	}
+	d.checkConversation(h)
 	if !d.valid("triggers") {
 		return
 	}

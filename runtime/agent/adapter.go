@@ -5,6 +5,7 @@
 package agent
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,19 @@ type Adapter struct {
 	NoTokens bool
 
 	// flags are a one-shot's arguments, up to agent_args.
-	flags func(h *schema.Harness, workdir string) []string
+	flags func(in Invocation) []string
+	// variable returns an entry for a one-shot's environment, or "".
+	variable func(in Invocation) string
+	// resume returns the arguments that go on with in.Resume in in.Workdir. It is nil if the CLI cannot.
+	resume func(in Invocation) []string
+	// sessionFiles are the patterns, from root, of the file of the session whose id is %s.
+	sessionFiles []string
+	// sessionDir is the query for the directory of the session ?1, where root is a database.
+	sessionDir string
+	// forksElsewhere says that resume makes a new session of one that belongs to another directory.
+	forksElsewhere bool
+	// fetch is for a CLI that must be given such a session first.
+	fetch func(ctx context.Context, c *Conversation, scratch string, run RunCLI) error
 	// guard turns a prompt into the last arguments; nil means afterDashes.
 	guard func(prompt string, afterAgentArgs bool) []string
 
@@ -52,6 +65,26 @@ type Adapter struct {
 	streamMessage func(line gjson.Result) (message, bool)
 	// describe puts a stream line into words, and reports whether it is this CLI's.
 	describe func(line gjson.Result) ([]string, bool)
+}
+
+// Invocation is what the argv of a one-shot depends on, but for its prompt.
+type Invocation struct {
+	*schema.Harness
+	// Workdir is the harness's own, or is in the run's worktree.
+	Workdir string
+	// ResultDir holds the result files of the harness's runs, or is "".
+	ResultDir string
+	// AsksForResult says that the prompt tells the agent of its result file.
+	AsksForResult bool
+	// GitDirs returns the git directory of the workdir's tree and the one that all its worktrees share, or "" for both.
+	GitDirs func() (own, common string)
+	// Resume is the conversation to go on with, or nil.
+	Resume *Conversation
+}
+
+// needsResultGrant reports whether the agent must be allowed to write its result file, and nothing else.
+func (in Invocation) needsResultGrant() bool {
+	return in.AsksForResult && in.ResultDir != "" && !in.AutoAccept
 }
 
 var adapters []*Adapter
@@ -77,12 +110,29 @@ func (a *Adapter) Resident(h *schema.Harness) []string {
 }
 
 // OneShot returns the argv that answers prompt and exits.
-func (a *Adapter) OneShot(h *schema.Harness, workdir, prompt string) []string {
+func (a *Adapter) OneShot(in Invocation, prompt string) []string {
 	guard := a.guard
 	if guard == nil {
 		guard = afterDashes
 	}
-	return slices.Concat([]string{a.Executable}, a.flags(h, workdir), h.AgentArgs, guard(prompt, len(h.AgentArgs) > 0))
+	var resume []string
+	if in.Resume != nil {
+		resume = a.resume(in)
+	}
+	afterValues := len(in.AgentArgs) > 0 || in.Resume != nil || in.needsResultGrant()
+	return slices.Concat([]string{a.Executable}, a.flags(in), in.AgentArgs, resume, guard(prompt, afterValues))
+}
+
+// Environment returns a one-shot's env with what the CLI needs besides. A variable that is set stays as it is.
+func (a *Adapter) Environment(in Invocation, env []string) []string {
+	if a.variable == nil {
+		return env
+	}
+	entry := a.variable(in)
+	if name, _, ok := strings.Cut(entry, "="); !ok || (place{env: env}).getenv(name) != "" {
+		return env
+	}
+	return append(env, entry)
 }
 
 // afterDashes keeps a prompt from being read as an option, or as one more value
@@ -110,3 +160,6 @@ func when(wanted bool, words ...string) []string {
 }
 
 func modelFlag(h *schema.Harness) []string { return when(h.Model != "", "--model", h.Model) }
+
+// quoteJSON returns a JSON string, which is a TOML string too.
+func quoteJSON(text string) string { return string(gjson.AppendJSONString(nil, text)) }

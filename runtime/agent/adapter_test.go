@@ -17,11 +17,14 @@ func TestEveryAgentKindHasAWholeAdapter(t *testing.T) {
 	}
 	for _, kind := range schema.AgentKinds {
 		a, ok := For(kind)
-		if !ok || (a.files == nil) == (a.database == nil) || a.Structured != (a.stream != nil) || a.Structured != (a.describe != nil) {
+		if !ok || (a.files == nil) == (a.database == nil) || a.Structured != (a.stream != nil) || a.Structured != (a.describe != nil) ||
+			kind.CanResume() != (a.resume != nil) {
 			t.Errorf("%s has the adapter %+v", kind, a)
 		}
 	}
 }
+
+func noRepository() (own, common string) { return "", "" }
 
 func TestOneShotArgv(t *testing.T) {
 	const claude = "claude|-p|--output-format|stream-json|--verbose|"
@@ -47,7 +50,7 @@ func TestOneShotArgv(t *testing.T) {
 		{"pi", own, "go", "pi|--print|--tools|x|go"},
 	} {
 		a, _ := For(c.kind)
-		if got := strings.Join(a.OneShot(&c.h, "/w", c.prompt), "|"); got != c.want {
+		if got := strings.Join(a.OneShot(Invocation{Harness: &c.h, Workdir: "/w", GitDirs: noRepository}, c.prompt), "|"); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}

@@ -11,20 +11,23 @@ import (
 	"unicode/utf16"
 
 	"github.com/tidwall/gjson"
-
-	"harness/schema"
 )
 
 var _ = register(Adapter{
 	Kind: "claude-code", Executable: "claude", Structured: true, Cost: CostAtEnd,
-	flags: func(h *schema.Harness, _ string) []string {
+	flags: func(in Invocation) []string {
+		h := in.Harness
 		return slices.Concat([]string{"-p", "--output-format", "stream-json", "--verbose"}, modelFlag(h),
 			when(h.MaxTurns > 0, "--max-turns", strconv.Itoa(h.MaxTurns)),
 			when(h.AutoAccept, "--dangerously-skip-permissions"),
+			// A rule's path is absolute if it starts with two slashes.
+			when(in.needsResultGrant(), "--allowedTools", "Edit(/"+in.ResultDir+"/*.json)"),
 			// claude reports its cost only at the end, so it must enforce the cap itself.
 			when(h.MaxCostUSD > 0 && claudePrices(h.Model), "--max-budget-usd", strconv.FormatFloat(h.MaxCostUSD, 'f', -1, 64)))
 	},
-	root: func(p place) string { return filepath.Join(p.dir("CLAUDE_CONFIG_DIR", ".claude"), "projects") },
+	resume:       func(in Invocation) []string { return []string{"--resume", in.Resume.ID} },
+	sessionFiles: []string{"*/%s.jsonl"},
+	root:         func(p place) string { return filepath.Join(p.dir("CLAUDE_CONFIG_DIR", ".claude"), "projects") },
 	files: &fileFormat{
 		holds: claudeHolds,
 		identify: func(r gjson.Result) (session, bool) {
@@ -46,6 +49,10 @@ func claudePrices(model string) bool {
 
 // claudeHolds reports whether dir is claude's directory for the subject's workdir. A long name is cut and gets a hash.
 func claudeHolds(s *Subject, dir string) bool {
+	// A resumed session stays in the directory that it began in.
+	if s.Resumes != nil && dir == filepath.Base(filepath.Dir(s.Resumes.File)) {
+		return true
+	}
 	const longest = 200
 	var slug []byte
 	for _, c := range utf16.Encode([]rune(s.Workdir)) {

@@ -10,18 +10,21 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"harness/schema"
 )
 
 var _ = register(Adapter{
 	Kind: "codex", Executable: "codex", Structured: true, Cost: CostNever,
-	flags: func(h *schema.Harness, _ string) []string {
-		return slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, modelFlag(h),
-			when(h.AutoAccept, "--sandbox", "workspace-write"))
+	flags: func(in Invocation) []string {
+		return slices.Concat([]string{"exec", "--json", "--skip-git-repo-check"}, modelFlag(in.Harness), codexSandbox(in))
 	},
-	guard: avoidSubcommands("fork help resume review"),
-	root:  func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
+	resume: func(in Invocation) []string {
+		// Without --cd, a session goes back to the directory that it began in.
+		chosen := place{args: in.AgentArgs}.flag("--cd", "-C") != ""
+		return append(when(!chosen, "--cd", in.Workdir), "resume", in.Resume.ID)
+	},
+	sessionFiles: []string{"*/*/*/rollout-*-%s.jsonl"},
+	guard:        avoidSubcommands("fork help resume review"),
+	root:         func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
 	files: &fileFormat{
 		// A session stays under YYYY/MM/DD of its first day, in codex's own zone.
 		holds: func(s *Subject, dir string) bool {
@@ -43,6 +46,39 @@ var _ = register(Adapter{
 	streamMessage: codexStreamMessage,
 	describe:      codexDescribe,
 })
+
+// codexSandbox returns the flags that open codex's own sandbox as far as the run needs.
+func codexSandbox(in Invocation) (flags []string) {
+	var writable []string
+	switch {
+	case in.AutoAccept:
+		flags = []string{"--sandbox", "workspace-write"}
+		writable = append(when(in.ResultDir != "", in.ResultDir), commitDirs(in.GitDirs())...)
+	case in.needsResultGrant():
+		// A --sandbox in agent_args overrides this profile, and --add-dir then serves.
+		profile := fmt.Sprintf(`permissions.harness={extends=":read-only",filesystem={%s="write"}}`, quoteJSON(in.ResultDir))
+		flags = []string{"--config", `default_permissions="harness"`, "--config", profile}
+		writable = []string{in.ResultDir}
+	}
+	for _, dir := range writable {
+		flags = append(flags, "--add-dir", dir)
+	}
+	return flags
+}
+
+// commitDirs returns the directories in which `git commit` writes. For a worktree they leave out the repository's hooks and config.
+func commitDirs(own, common string) []string {
+	dirs := when(own != "", own)
+	if own == common {
+		return dirs
+	}
+	for _, name := range []string{"objects", "refs", "reftable", "logs", "lfs"} {
+		if dir := filepath.Join(common, name); exists(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
 
 func codexReader(t *tally) func(gjson.Result) {
 	return func(r gjson.Result) {

@@ -6,14 +6,12 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"harness/schema"
 )
 
 var _ = register(Adapter{
 	Kind: "crush", Executable: "crush", Cost: CostLive, NoTokens: true,
-	flags: func(h *schema.Harness, _ string) []string {
-		return slices.Concat([]string{"run"}, when(h.Quiet, "--quiet"), modelFlag(h))
+	flags: func(in Invocation) []string {
+		return slices.Concat([]string{"run"}, when(in.Quiet, "--quiet"), modelFlag(in.Harness))
 	},
 	root: func(p place) string { return filepath.Join(crushData(p), "crush.db") },
 	database: &databaseFormat{

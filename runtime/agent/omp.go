@@ -10,7 +10,8 @@ import (
 // omp is a fork of pi, with the same transcript format.
 var _ = register(Adapter{
 	Kind: "omp", Executable: "omp", Cost: CostLive,
-	flags: piFlags,
+	flags:  piFlags,
+	resume: piResume("--resume"), sessionFiles: piSessionFiles, forksElsewhere: true,
 	guard: avoidSubcommands(`acp agents auth-broker auth-gateway bench browser-relay cleanse collab commit completions compress config
 		dry-balance gallery gc git grep grievances if-bench images img install join launch models plugin plugins ps q read render
 		say search setup share shell ssh stats tiny-models token ttsr update usage worktree wt`),

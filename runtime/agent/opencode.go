@@ -2,19 +2,28 @@ package agent
 
 import (
 	"cmp"
+	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"harness/schema"
 )
 
 var _ = register(Adapter{
 	Kind: "opencode", Executable: "opencode", Cost: CostLive,
-	flags: func(h *schema.Harness, workdir string) []string {
-		return slices.Concat([]string{"run", "--dir", workdir}, modelFlag(h), when(h.AutoAccept, "--auto"))
+	flags: func(in Invocation) []string {
+		return slices.Concat([]string{"run", "--dir", in.Workdir}, modelFlag(in.Harness), when(in.AutoAccept, "--auto"))
 	},
+	variable: func(in Invocation) string {
+		if !in.needsResultGrant() {
+			return ""
+		}
+		return `OPENCODE_PERMISSION={"external_directory":{` + quoteJSON(in.ResultDir+"/*") + `:"allow"}}`
+	},
+	resume:     func(in Invocation) []string { return []string{"--session", in.Resume.ID} },
+	sessionDir: `SELECT directory FROM session WHERE id = ?1`,
+	fetch:      opencodeFetch,
 	root: func(p place) string {
 		name := cmp.Or(p.getenv("OPENCODE_DB"), "opencode.db")
 		if filepath.IsAbs(name) {
@@ -37,6 +46,20 @@ var _ = register(Adapter{
 		message: opencodeMessage,
 	},
 })
+
+// opencodeFetch imports a session where it is wanted. opencode would otherwise work in the session's old directory, and never exit.
+func opencodeFetch(ctx context.Context, c *Conversation, scratch string, run RunCLI) error {
+	exported, err := os.CreateTemp(scratch, "session-*.export")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(exported.Name())
+	defer exported.Close()
+	if err := run(ctx, exported, "export", "--pure", c.ID); err != nil {
+		return err
+	}
+	return run(ctx, nil, "import", "--pure", exported.Name())
+}
 
 func opencodeRow(r row, t *tally) {
 	m := r.data

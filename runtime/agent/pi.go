@@ -6,13 +6,12 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-
-	"harness/schema"
 )
 
 var _ = register(Adapter{
 	Kind: "pi", Executable: "pi", Cost: CostLive,
-	flags: piFlags,
+	flags:  piFlags,
+	resume: piResume("--session"), sessionFiles: piSessionFiles, forksElsewhere: true,
 	// pi has no "--", and reads an argument that starts with "@" as a file name.
 	guard: func(prompt string, _ bool) []string {
 		if strings.HasPrefix(prompt, "-") || strings.HasPrefix(prompt, "@") {
@@ -29,8 +28,21 @@ var _ = register(Adapter{
 	},
 })
 
-func piFlags(h *schema.Harness, _ string) []string {
-	return append([]string{"--print"}, modelFlag(h)...)
+// piSessionFiles has a second pattern for --session-dir, which gets no directory for each workdir.
+var piSessionFiles = []string{"*/*_%s.jsonl", "*_%s.jsonl"}
+
+// piResume forks a session of another directory, since the CLI would go back there.
+func piResume(flag string) func(Invocation) []string {
+	return func(in Invocation) []string {
+		if in.Resume.Elsewhere {
+			return []string{"--fork", in.Resume.File}
+		}
+		return []string{flag, in.Resume.File}
+	}
+}
+
+func piFlags(in Invocation) []string {
+	return append([]string{"--print"}, modelFlag(in.Harness)...)
 }
 
 func piRoot(p place, agentDir string) string {

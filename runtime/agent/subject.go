@@ -25,6 +25,8 @@ type Subject struct {
 	Stream string `json:"stream,omitempty"`
 	// Single says that the process begins one session and continues no older one.
 	Single bool `json:"single,omitempty"`
+	// Resumes is the conversation that the process was told to go on with, or nil.
+	Resumes *Conversation `json:"resumes,omitempty"`
 	// Claims is the latest Totals.Claims.
 	Claims Claims `json:"claims,omitzero"`
 }
@@ -58,6 +60,14 @@ func Locate(h *schema.Harness, workdir string, env []string, stream string, star
 		}
 	}
 	return s
+}
+
+// Resume notes that the process goes on with c, which may be nil. A fork is a session like any new one.
+func (s *Subject) Resume(c *Conversation) {
+	if a, ok := For(s.Kind); ok && c != nil && !a.Forks(c) {
+		s.Resumes = c
+		s.Single = false
+	}
 }
 
 // resumes reports whether an argument makes one of the CLIs take up an earlier session.

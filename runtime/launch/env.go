@@ -60,8 +60,10 @@ func (r *Request) environment() ([]string, error) {
 		}
 	}
 	// The terminal is ours, whatever kind the daemon was started from.
-	vars["TERM"] = "xterm-256color"
-	if h.IsUnattended() {
+	if !r.IsTakeover {
+		vars["TERM"] = "xterm-256color"
+	}
+	if h.IsUnattended() && !r.IsTakeover {
 		maps.Copy(vars, unattended)
 	}
 	if h.EnvFile != "" {

@@ -14,6 +14,7 @@ import (
 	"harness/runtime/keeper"
 	"harness/schema"
 	"harness/schema/event"
+	"harness/schema/result"
 	"harness/schema/template"
 )
 
@@ -43,6 +44,8 @@ type Request struct {
 	EventFile string
 	// PromptFile is where file delivery writes.
 	PromptFile string
+	// IsTakeover asks for the agent's own screen on the conversation Run.Resume, in the caller's terminal.
+	IsTakeover bool
 	// Environ is the daemon's environment.
 	Environ []string
 	// Now is the start, in the daemon's zone.
@@ -64,6 +67,11 @@ type Command struct {
 	Prompt string
 	// Fenced lists the untrusted fields that went into the prompt.
 	Fenced []template.Fenced
+
+	// Resumes is the conversation that it goes on with, or nil.
+	Resumes *agent.Conversation
+	// Note is a line for the run's log, or "".
+	Note string
 }
 
 // Render works out the command, with no side effect and no look-up of the
@@ -88,12 +96,23 @@ func (r *Request) render() (c *Command, err error) {
 		return nil, errors.New(`generic runs sh and has no prompt synthesis; use an agent kind or harness = "command"`)
 	}
 	c = &Command{Command: keeper.Command{Dir: r.dir()}}
+	if c.Env, err = r.environment(); err != nil {
+		return nil, err
+	}
+	adapter, isAgent := agent.For(h.Kind)
+	if r.IsTakeover {
+		return c, r.invokeAgent(adapter, c, false)
+	}
+	text, where, err := r.promptSource()
+	if err != nil {
+		return nil, err
+	}
 	context := &context{Request: r}
-	if c.Prompt, c.Fenced, err = r.prompt(context); err != nil {
+	if c.Prompt, c.Fenced, err = r.prompt(text, where, context); err != nil {
 		return nil, err
 	}
 	context.prompt = c.Prompt
-	switch adapter, isAgent := agent.For(h.Kind); {
+	switch {
 	case h.Kind == schema.Command:
 		c.Argv, err = renderArgv("argv", h.Argv, context)
 	case h.Kind == schema.Generic:
@@ -101,7 +120,7 @@ func (r *Request) render() (c *Command, err error) {
 	case !isAgent:
 		err = fmt.Errorf("unknown kind %q", h.Kind)
 	case h.HasPrompt():
-		c.Argv, c.Pipes = adapter.OneShot(h, c.Dir, c.Prompt), adapter.Structured
+		err = r.invokeAgent(adapter, c, r.asksForResult(text))
 	default:
 		c.Argv = adapter.Resident(h)
 	}
@@ -122,32 +141,47 @@ func (r *Request) render() (c *Command, err error) {
 	} else if h.PromptDelivery != schema.DeliverFile && strings.Contains(c.Prompt, "\x00") {
 		return nil, fmt.Errorf("%w: the prompt holds a NUL byte, which no argument can carry; save it as UTF-8", schema.ErrPromptDelivery)
 	}
-	if c.Env, err = r.environment(); err != nil {
-		return nil, err
-	}
 	return c, nil
 }
 
-func (r *Request) prompt(values template.Values) (string, []template.Fenced, error) {
-	if r.Run != nil && r.Run.IsReply {
-		return r.Event.Reply, nil, nil
-	}
+// promptSource returns the harness's prompt or template, and where that is written.
+func (r *Request) promptSource() (text, where string, err error) {
 	h := r.Harness
-	text, where := cmp.Or(h.Prompt, h.PromptTemplate), "prompt_template"
+	text, where = cmp.Or(h.Prompt, h.PromptTemplate), "prompt_template"
 	if path := cmp.Or(h.PromptFile, h.PromptTemplateFile); path != "" {
 		data, err := r.ReadFile(path)
 		if err != nil {
-			return "", nil, fmt.Errorf("cannot read the prompt from %s: %w", path, withoutPath(err))
+			return "", "", fmt.Errorf("cannot read the prompt from %s: %w", path, withoutPath(err))
 		}
 		if schema.IsBlank(data) {
-			return "", nil, fmt.Errorf("the prompt file %s is empty; write the prompt in it", path)
+			return "", "", fmt.Errorf("the prompt file %s is empty; write the prompt in it", path)
 		}
 		text, where = schema.PromptText(data), path
 	}
-	if h.PromptTemplate == "" && h.PromptTemplateFile == "" {
+	return text, where, nil
+}
+
+func (r *Request) hasTemplate() bool {
+	return r.Harness.PromptTemplate != "" || r.Harness.PromptTemplateFile != ""
+}
+
+// asksForResult reports whether the harness's template tells the agent of the result file.
+func (r *Request) asksForResult(text string) bool {
+	return r.hasTemplate() && strings.Contains(text, "run.result_")
+}
+
+func (r *Request) prompt(text, where string, values template.Values) (string, []template.Fenced, error) {
+	isReply := r.Run != nil && r.Run.IsReply
+	switch {
+	case isReply && r.asksForResult(text):
+		// The agent would otherwise write to the file that the earlier run was told of.
+		return r.Event.Reply + "\n\n" + result.Help(r.Run.ResultFile), nil, nil
+	case isReply:
+		return r.Event.Reply, nil, nil
+	case !r.hasTemplate():
 		return text, nil, nil
 	}
-	t, errs := template.Parse(text, h.PromptPlace())
+	t, errs := template.Parse(text, r.Harness.PromptPlace())
 	if errs != nil {
 		return "", nil, fmt.Errorf("%s: %w", where, errs[0])
 	}

@@ -149,6 +149,7 @@ func (r *Runner) prepare(spawn launch.Request) (p prepared, err error) {
 	p.logs.Secrets = output.SecretsOf(p.command.Env)
 	if spawn.Harness.Observed() != "" {
 		p.subject = new(agent.Locate(spawn.Harness, p.command.Dir, p.command.Env, p.logs.Stream, spawn.Now))
+		p.subject.Resume(p.command.Resumes)
 	}
 	return p, nil
 }
@@ -164,6 +165,12 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	defer time.AfterFunc(slotLease, freeSlot).Stop()
 
 	p, err := lookUp(ctx, &r.lookups, req.Harness, func() (prepared, error) { return r.prepare(spawn) })
+	if err == nil && p.command.Resumes != nil {
+		err = r.fetchConversation(ctx, req, spawn, p.command)
+	}
+	if errors.Is(err, agent.ErrGone) {
+		return started, runner.Mark(err, runner.ErrEvent)
+	}
 	if err != nil {
 		return started, err
 	}
@@ -186,6 +193,9 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	r.remember(req.Token, c)
 	identity, err := r.processes.Start(command, p.logs, c.encode())
 	if err == nil {
+		if p.command.Note != "" {
+			r.Logs.Note(p.logs, p.command.Note)
+		}
 		return runner.Started{PID: identity.PID, Fenced: p.command.Fenced}, nil
 	}
 	if p.subject != nil {
@@ -198,6 +208,14 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 		return started, runner.Mark(p.command.Explain(req.Name, err), runner.ErrEvent)
 	}
 	return started, p.command.Explain(req.Name, err)
+}
+
+// fetchConversation may run the agent's CLI, so it counts towards the run's timeout.
+func (r *Runner) fetchConversation(ctx context.Context, req runner.Request, spawn launch.Request, c *launch.Command) error {
+	if req.Run.Worktree == "" {
+		r.observer.TimeoutStarted(req.Token)
+	}
+	return c.FetchConversation(ctx, spawn, filepath.Dir(spawn.Run.ResultFile))
 }
 
 // supervised adds to a command how its process and that one's descendants are treated.
