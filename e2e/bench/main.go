@@ -39,6 +39,7 @@ func scenarios() []scenario {
 		{"dashboard", "1,000 harnesses: a key, idle CPU, the cost of linking it", dashboard},
 		{"dropins", "10 and 1,000 drop-ins: a save, check", dropIns},
 		{"transcripts", "10,000 old transcripts: a start, idle CPU", transcripts},
+		{"report", "a day of 1,000 runs among 100,000 records: report, show, runs --for", reports},
 		{"scale", "ten times the residents, schedules, records and log", scale},
 	}
 }

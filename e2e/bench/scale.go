@@ -83,6 +83,15 @@ func scale(l *lab, t *table) {
 
 const recordJobs = 100
 
+// recordTables declares the jobs of makeRecords.
+func recordTables() string {
+	var b strings.Builder
+	for i := range recordJobs {
+		fmt.Fprintf(&b, "[harness.j%d]\nharness = \"command\"\nargv = [\"true\"]\ntriggers = [\"manual\"]\nkeep_runs = 1000\n", i)
+	}
+	return b.String()
+}
+
 // makeRecords gives each job n finished records, by queueing runs while it is paused and then cancelling them.
 func (h *harness) makeRecords(n int) {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -115,10 +124,7 @@ func (h *harness) makeRecords(n int) {
 
 // setUpAndTime builds times over 200 residents, 1,000 schedules, 10,000 records and a log of a tenth of a GiB.
 func setUpAndTime(l *lab, times int) []sized {
-	h := &harness{lab: l, config: scheduleTables(1000 * times)}
-	for i := range recordJobs {
-		h.config += fmt.Sprintf("[harness.j%d]\nharness = \"command\"\nargv = [\"true\"]\ntriggers = [\"manual\"]\nkeep_runs = 1000\n", i)
-	}
+	h := &harness{lab: l, config: scheduleTables(1000*times) + recordTables()}
 	l.launch(h, l.residents(200*times))
 	h.makeRecords(100 * times)
 

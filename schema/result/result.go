@@ -48,7 +48,9 @@ type Comment struct {
 
 // Result is what the daemon keeps of a run's words, with secrets masked. It is still untrusted text.
 type Result struct {
-	Answer   string    `json:"answer,omitempty"`
+	Answer string `json:"answer,omitempty"`
+	// IsOutput is true if Answer is the end of a command's output.
+	IsOutput bool      `json:"is_output,omitempty"`
 	Verdict  Verdict   `json:"verdict,omitempty"`
 	Title    string    `json:"title,omitempty"`
 	Comments []Comment `json:"comments,omitempty"`

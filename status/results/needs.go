@@ -121,6 +121,7 @@ func NeedOf(r *status.Record) (need Need, ok bool) {
 			need.Commands = []string{command("show")}
 		case r.Reason == status.ReasonRemoved:
 			need.Commands = []string{"harness retry NEW --from " + r.Harness}
+		case r.Reason == status.ReasonSpawnFailed || r.Reason == status.ReasonWorktree:
 		case !r.StartedAt.IsZero() && !r.OutputPruned:
 			need.Commands = []string{logs, command("retry")}
 		}

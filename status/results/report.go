@@ -1,12 +1,14 @@
 package results
 
 import (
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"harness/schema"
 	"harness/status"
 )
 
@@ -18,8 +20,8 @@ type Report struct {
 	Runs []Run `json:"runs"`
 }
 
-// Report reads the report on the time since. Its runs have only the ends of a long answer, and no comments.
-func (r *Reader) Report(since time.Time) (Report, error) {
+// Report reads the report on the time since, for one harness, or for every harness if it is "". Its runs may be Abridged.
+func (r *Reader) Report(since time.Time, harness string) (Report, error) {
 	ended, err := r.store.EndedSince(since)
 	if err != nil {
 		return Report{}, err
@@ -28,8 +30,28 @@ func (r *Reader) Report(since time.Time) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	if harness != "" {
+		if err := r.checkKnown(harness); err != nil {
+			return Report{}, err
+		}
+		ended = slices.DeleteFunc(ended, func(r status.Record) bool { return r.Harness != harness })
+		needs = slices.DeleteFunc(needs, func(n Need) bool { return n.Harness != harness })
+	}
 	slices.Reverse(ended)
 	return Report{Since: since, Needs: needs, Runs: r.loadAll(ended)}, nil
+}
+
+// checkKnown refuses a misspelt name, of which a report would say that nothing needs a person.
+func (r *Reader) checkKnown(harness string) error {
+	states, err := r.store.States()
+	var names []string
+	for _, s := range states {
+		names = append(names, s.Harness)
+	}
+	if err != nil || slices.Contains(names, harness) {
+		return err
+	}
+	return fmt.Errorf("no harness is named %q; %s", harness, schema.Suggest(harness, names, "see `harness list`"))
 }
 
 // loadAll loads runs side by side, and keeps little of each.
@@ -61,4 +83,9 @@ func (r *Run) abridge() {
 	}
 	r.Abridged = r.Abridged || len(r.Result.Comments) > 0
 	r.Result.Comments = nil
+	if c := r.Changes; c != nil && len(c.FileList)+len(c.CommitList) > 0 {
+		c.FileList = nil
+		c.CommitList = nil
+		r.Abridged = true
+	}
 }

@@ -116,8 +116,9 @@ func TestAbout(t *testing.T) {
 	}
 	// Runs 6 and 7 are as 0.1.0 stored them.
 	chained := withEvent(ended("fix", 7, status.RunSuccess, 1))
-	chained.Follows = &event.Run{Harness: "review", RunID: 6}
+	chained.Trigger = status.ByRun
 	r, dir := stored(t, append(records, withEvent(ended("review", 6, status.RunSuccess, 1)), chained), nil)
+	must(t, r.files.Write(chained.Ref(), status.EventFile, event.NewRun(event.Run{Harness: "review", RunID: 6}, now)))
 	must(t, os.MkdirAll(dir.Job("review"), 0o700))
 	must(t, os.WriteFile(dir.RunEvent("review", 6), []byte(`{"typed":{"repo":"acme/shop","number":12}}`), 0o600))
 

@@ -47,7 +47,7 @@ type Run struct {
 	Result result.Result
 	// Changes is nil if they were not kept, as for a run outside a worktree.
 	Changes *result.Changes
-	// Abridged is true in a list if the run has comments, or a longer title or answer. Reader.Run gives them whole.
+	// Abridged is true in a list that leaves out comments, files, commits or the middle of a long text. Reader.Run has them.
 	Abridged bool
 	// Unreadable says which of the run's files could not be read, and why.
 	Unreadable string
@@ -107,6 +107,11 @@ func (r *Reader) Run(ref status.RunRef) (Run, error) {
 		return Run{}, err
 	}
 	return r.Load(&record), nil
+}
+
+// Records returns up to limit records (all, if limit is not positive) of one harness, or of every harness if it is "", newest first.
+func (r *Reader) Records(harness string, limit int) ([]status.Record, error) {
+	return r.store.Runs(harness, limit)
 }
 
 // Latest returns a job's newest run, or an error that wraps store.ErrNoRun.

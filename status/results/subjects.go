@@ -1,6 +1,8 @@
 package results
 
 import (
+	"slices"
+
 	"harness/schema/event"
 	"harness/status"
 )
@@ -17,15 +19,31 @@ func (r *Reader) subject(record *status.Record) (event.Subject, error) {
 	}
 	subject, err := r.files.Subject(record.Ref())
 	// A chained run of 0.1.0 has no SubjectKey, and its event has none of the values of the one that began the chain.
-	for subject.Repo == "" && record.SubjectKey == "" && record.Follows != nil {
-		earlier, missing := r.store.Run(record.Follows.Harness, record.Follows.RunID)
-		if missing != nil {
+	var visited []status.RunRef
+	for subject.Repo == "" && record.SubjectKey == "" && !slices.Contains(visited, record.Ref()) {
+		visited = append(visited, record.Ref())
+		if record = r.followed(record); record == nil {
 			break
 		}
-		record = &earlier
 		subject, err = r.files.Subject(record.Ref())
 	}
 	return subject, err
+}
+
+// followed returns the run whose end a chained run's event tells of, or nil if either is gone.
+func (r *Reader) followed(record *status.Record) *status.Record {
+	if record.Trigger != status.ByRun {
+		return nil
+	}
+	e, err := r.files.ReadEvent(record.Ref())
+	if err != nil || e.Run == nil {
+		return nil
+	}
+	earlier, err := r.store.Run(e.Run.Harness, e.Run.RunID)
+	if err != nil {
+		return nil
+	}
+	return &earlier
 }
 
 // About returns up to limit runs (all, if limit is not positive) on a subject or, if that has no number, in

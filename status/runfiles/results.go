@@ -53,6 +53,7 @@ func (f *Files) Result(run status.RunRef) (result.Result, error) {
 		return said, err
 	}
 	defer log.Close()
+	said.IsOutput = true
 	said.Answer, err = result.EndOfOutput(log, size)
 	return said, err
 }

@@ -127,15 +127,17 @@ func (r *Runner) keepAnswer(run *runInFlight, file result.File, finalMessage str
 		return nil
 	}
 	answer := cmp.Or(file.Summary, finalMessage)
-	if answer == "" && !run.IsAgent {
+	isOutput := answer == "" && !run.IsAgent
+	if isOutput {
 		answer = r.endOfOutput(run)
 	}
 	mask := r.Logs.Masker().String
 	answer = mask(answer)
 	kept := result.Result{
-		Answer:  strings.ToValidUTF8(answer[:min(len(answer), result.MaxSize)], "\uFFFD"),
-		Verdict: file.Verdict,
-		Title:   mask(file.Title),
+		Answer:   strings.ToValidUTF8(answer[:min(len(answer), result.MaxSize)], "\uFFFD"),
+		IsOutput: isOutput,
+		Verdict:  file.Verdict,
+		Title:    mask(file.Title),
 	}
 	for _, c := range file.Comments {
 		kept.Comments = append(kept.Comments, result.Comment{Path: mask(c.Path), Line: c.Line, Body: mask(c.Body)})

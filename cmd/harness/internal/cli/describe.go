@@ -15,6 +15,7 @@ import (
 	"harness/cmd/harness/internal/text"
 	"harness/schema"
 	"harness/status"
+	"harness/status/results"
 )
 
 func init() { register(describeCommand) }
@@ -22,7 +23,7 @@ func init() { register(describeCommand) }
 func describeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:        "describe NAME",
-		SuggestFor: []string{"show", "inspect", "info"},
+		SuggestFor: []string{"inspect", "info"},
 		Short:      "Show one harness: its status, its definition and its history",
 		Long: `Show one harness: its status, each key with where its value came from, its last
 runs and its changes of state. Templates are shown as written, and secrets are masked.`,
@@ -41,11 +42,19 @@ runs and its changes of state. Templates are shown as written, and secrets are m
 				a.out.Table(a.overview(&d, now))
 				a.section("Conditions", conditionTable(&d))
 				a.section("Definition", a.definitionTable(&d))
-				a.section("Recent runs", runTable(d.Runs, false, now))
+				a.section("Recent runs", runTable(withoutSubjects(d.Runs), false, now))
 				a.section("History", historyTable(&d, now))
 			})
 		},
 	}
+}
+
+// withoutSubjects lists records as the control API gives them.
+func withoutSubjects(records []status.Record) (listed []results.Listed) {
+	for _, r := range records {
+		listed = append(listed, results.Listed{Record: r})
+	}
+	return listed
 }
 
 // section prints a table under a heading, unless it is empty.

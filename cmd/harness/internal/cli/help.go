@@ -15,7 +15,7 @@ var groups = []struct {
 	title string
 	names []string
 }{
-	{"See what is going on:", []string{"list", "describe", "logs", "attach", "runs", "usage", "triggers", "events", "dashboard"}},
+	{"See what is going on:", []string{"list", "report", "describe", "logs", "attach", "runs", "show", "usage", "triggers", "events", "dashboard"}},
 	{"Steer it:", []string{"start", "stop", "restart", "trigger", "retry", "pause", "resume", "run", "rm"}},
 	{"Answer a run:", []string{"approve", "reject", "reply"}},
 	{"Configure it:", []string{"check", "diff", "render", "reload", "config", "up", "down", "profiles", "use-profile", "package"}},

@@ -11,7 +11,9 @@ import (
 
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
+	"harness/schema/event"
 	"harness/status"
+	"harness/status/results"
 	"harness/status/store"
 )
 
@@ -19,6 +21,7 @@ func init() { register(runsCommand) }
 
 func runsCommand(a *app) *cobra.Command {
 	var limit int
+	var subject string
 	cmd := &cobra.Command{
 		Use:        "runs [NAME]",
 		SuggestFor: []string{"history", "jobs"},
@@ -26,6 +29,7 @@ func runsCommand(a *app) *cobra.Command {
 		Long:       "Show the run records of one job or of all, newest first. This needs no daemon.",
 		Example: `  harness runs
   harness runs nightly --limit 5
+  harness runs --for acme/shop#12
   harness runs nightly --json | jq '.[] | select(.outcome == "failed")'`,
 		Args:              needs("[NAME]"),
 		ValidArgsFunction: a.completeName,
@@ -39,10 +43,14 @@ func runsCommand(a *app) *cobra.Command {
 			if short {
 				ask = screenful + 1
 			}
-			runs, err := a.client.Runs(cmd.Context(), name, ask)
-			if errors.Is(err, api.ErrNoDaemon) {
-				runs, err = stored(a, func(r *store.Reader) ([]status.Record, error) { return r.Runs(name, ask) })
+			var about event.Subject
+			if cmd.Flags().Changed("for") {
+				var err error
+				if about, err = event.ParseSubject(subject); err != nil {
+					return usagef("--for cannot take %q; %v", subject, err)
+				}
 			}
+			runs, err := a.listRuns(cmd.Context(), name, about, ask)
 			if err != nil {
 				return err
 			}
@@ -52,16 +60,37 @@ func runsCommand(a *app) *cobra.Command {
 					runs = runs[:screenful]
 				}
 				a.out.Table(runTable(runs, name == "", time.Now()))
-				if more {
+				switch {
+				case more:
 					a.errs.Printf("%v\n", text.Dim.Of("There are older runs; --limit 0 shows them all."))
-				} else if len(runs) == 0 {
+				case len(runs) > 0:
+				case about.Repo != "":
+					a.out.Printf("No run that is kept is for %v.\n", about)
+				default:
 					a.out.Printf("No runs yet. A harness with a schedule or triggers records one at each firing.\n")
 				}
 			})
 		},
 	}
 	cmd.Flags().IntVarP(&limit, "limit", "n", 0, "show at most `N` runs, or all for 0 (default 20, and all with --json)")
+	cmd.Flags().StringVar(&subject, "for", "", "show only the runs for `SUBJECT`: a repository such as acme/shop, or acme/shop#12")
 	return cmd
+}
+
+// listRuns returns the runs about a subject, or all if that has no Repo.
+func (a *app) listRuns(ctx context.Context, name string, about event.Subject, limit int) ([]results.Listed, error) {
+	reader, err := results.Open(a.places.State)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	var records []status.Record
+	if about.Repo != "" {
+		records, err = reader.About(about, name, limit)
+	} else if records, err = a.client.Runs(ctx, name, limit); errors.Is(err, api.ErrNoDaemon) {
+		records, err = reader.Records(name, limit)
+	}
+	return reader.List(records), err
 }
 
 // optionalName resolves the first argument, if there is one.
@@ -82,16 +111,16 @@ func stored[T any](a *app, query func(*store.Reader) (T, error)) (result T, err 
 	return query(r)
 }
 
-func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
+func runTable(runs []results.Listed, named bool, now time.Time) *text.Table {
 	t := &text.Table{Columns: []text.Column{
-		{Title: "HARNESS"}, {Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "TRIGGER", Optional: 2},
+		{Title: "HARNESS"}, {Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "SUBJECT"}, {Title: "TRIGGER", Optional: 2},
 		{Title: "WHEN"}, {Title: "TOOK", Right: true, Optional: 1},
 		{Title: "CALLS", Right: true, Optional: 5}, {Title: "TOOLS", Right: true, Optional: 6},
 		{Title: "TOKENS", Right: true, Optional: 4}, {Title: "COST", Right: true, Optional: 3}, {Title: "NOTE", Wrap: true, Below: true},
 	}}
 	plain := text.Plain.Of
 	for i := range runs {
-		r := &runs[i]
+		r := &runs[i].Record
 		var name, calls, tools, tokens, cost string
 		if named {
 			name = r.Harness
@@ -102,7 +131,8 @@ func runTable(runs []status.Record, named bool, now time.Time) *text.Table {
 				tokens = text.Tokens(u.Tokens.Total())
 			}
 		}
-		t.Row(plain(name), count(int(r.RunID)), text.RunWord(r), plain(cmp.Or(r.Source, string(r.Trigger))),
+		t.Row(plain(name), count(int(r.RunID)), text.RunWord(r), plain(runs[i].Subject.String()),
+			plain(cmp.Or(r.Source, string(r.Trigger))),
 			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(text.Took(r, now)),
 			plain(calls), plain(tools), plain(tokens), plain(cost), plain(text.RunNote(r)))
 	}
