@@ -15,7 +15,6 @@ import (
 	"harness/cmd/harness/internal/text"
 	"harness/cmd/harness/internal/tui/draw"
 	"harness/status"
-	"harness/status/results"
 )
 
 // runsShown bounds the history of a job; `harness runs` has the rest.
@@ -142,7 +141,7 @@ func (d *detail) recentOutcomes(most int) string {
 	return out.String()
 }
 
-func (d *detail) runRows(digests *digests, now time.Time) *text.Window {
+func (d *detail) runRows(digests *digests, width int, now time.Time) *text.Window {
 	t := &text.Window{Indent: cursorWidth, Columns: []text.Column{
 		{Title: "RUN", Right: true}, {Title: "OUTCOME"}, {Title: "SUBJECT"}, {Title: "TRIGGER", Optional: 6}, {Title: "WHEN", Optional: 1},
 		{Title: "TOOK", Right: true, Optional: 4}, {Title: "TOKENS", Right: true, Optional: 7},
@@ -163,13 +162,9 @@ func (d *detail) runRows(digests *digests, now time.Time) *text.Window {
 		}
 		plain := text.Plain.Of
 		files := digests.of(r)
-		var changes string
-		if c := files.changes; c != nil && c.Files > 0 {
-			changes = "+" + strconv.Itoa(c.Insertions) + " -" + strconv.Itoa(c.Deletions)
-		}
-		note := strings.Join(slices.DeleteFunc([]string{text.RunNote(r), files.headline}, func(s string) bool { return s == "" }), " · ")
-		t.Add(plain(runName(r.RunID)), outcomeOf(r), plain(files.subject.String()), text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
-			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), plain(changes),
+		note := strings.Join(slices.DeleteFunc([]string{text.RunNote(r), files.gist}, func(s string) bool { return s == "" }), " · ")
+		t.Add(plain(runName(r.RunID)), outcomeOf(r), plain(subjectIn(files.subject, width/4+1)), text.Dim.Of(cmp.Or(r.Source, string(r.Trigger))),
+			plain(text.Clock(cmp.Or(r.StartedAt, r.QueuedAt), now)), plain(took), plain(tokens), plain(cost), plain(files.changes),
 			text.Dim.Of(note))
 	}
 	return t
@@ -208,26 +203,6 @@ func (m *model) summary(h *status.Harness, description string, width int) []stri
 	if h.Note != "" {
 		note := draw.Wrap(text.Note(h), width)
 		lines = append(lines, note[:min(len(note), 3)]...)
-	}
-	return lines
-}
-
-// runSummary says how a run went, what it was about and what it changed.
-func (m *model) runSummary(r *status.Record, width int) []string {
-	files := m.digests.of(r)
-	facts := []string{outcomeOf(r).String(), text.Safe(files.subject.String())}
-	if r.Verdict != "" && string(r.Verdict) != string(r.Outcome) {
-		facts = append(facts, "verdict "+text.Safe(string(r.Verdict)))
-	}
-	if files.changes != nil {
-		facts = append(facts, changesText(files.changes))
-	}
-	lines := []string{draw.Join(append(facts, text.Dim.Of(files.subject.URL).String())...)}
-	for _, more := range []text.Span{text.Warn.Of(results.Why(r)), text.Bad.Of(files.unreadable)} {
-		if more.Text != "" {
-			wrapped := draw.Wrap(more, width)
-			lines = append(lines, wrapped[:min(len(wrapped), 2)]...)
-		}
 	}
 	return lines
 }

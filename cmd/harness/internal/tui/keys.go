@@ -180,6 +180,9 @@ func (m *model) move(by int) {
 			signal(m.previews.changed)
 		}
 	case onSearch, onAnswer, onDiff:
+		if m.reading.Pager == nil {
+			return
+		}
 		if by == toEnd || by == -toEnd {
 			m.reading.ScrollToEnd(by > 0)
 		} else {

@@ -38,15 +38,17 @@ func (m *model) help() []string {
 		onRun = append(onRun, a.key, a.help)
 	}
 	left := slices.Concat(section("The selected harness", 3, steer...), section("The selected run", 3, onRun...), section("Anywhere", 3,
-		"n", "make a new harness", "c", "config errors and warnings", "d", "start the daemon", "?", "this help", "q", "quit; all goes on running"))
+		"n", "make a new harness", "c", "config errors and warnings", "d", "start the daemon"))
 	right := section("Move", 11,
 		"↑ ↓  k j", "a row", "pgup pgdn", "half a screen", "g G", "to the top, the end", "enter", "a job's runs, then a log",
-		"l v d", "the log, answer, diff", "esc", "back", "/", "filter; search a text", "n N", "next match, previous", "] [", "next file, previous")
+		"l v d", "the log, answer, diff", "esc", "back", "/", "filter; search a text", "n N", "next match, previous", "] [", "next file, previous",
+		"q", "quit; all goes on running")
 	right = append(right, section("Runs", 3, "✓", "succeeded", "✗", "failed, timed out, over budget", "!", "needs a human, missed, interrupted",
 		"–", "skipped, replaced, cancelled", "●", "running", "○", "queued", "?", "awaits approval")...)
 	if cols, _ := draw.Inside(m.width, 0); cols < 2*column {
 		return append(left, right...)
 	}
+	left = left[:len(left)-1]
 	for i := range left {
 		left[i] = draw.Fit(left[i], column)
 	}

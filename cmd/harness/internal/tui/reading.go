@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strconv"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
@@ -104,7 +105,11 @@ func answerSource(dir status.Dir, r status.Record) pager.Source {
 func answerText(run *results.Run) string {
 	parts := []string{run.Result.Title, run.Result.Answer}
 	for _, c := range run.Result.Comments {
-		parts = append(parts, commentText(c))
+		place := c.Path
+		if c.Line > 0 {
+			place += ":" + strconv.Itoa(c.Line)
+		}
+		parts = append(parts, place+"\n"+c.Body)
 	}
 	var out []byte
 	for _, part := range parts {
@@ -179,6 +184,8 @@ func (m *model) readingBox(h *status.Harness, width, height int) []string {
 		}
 		b.Aside = p.Position().String()
 		b.Lines = append(b.Lines, p.Lines()...)
+	} else if m.detail.about.Name != "" {
+		b.Lines = []string{text.Dim.Of("It has not run yet.").String()}
 	}
 	return b.Render(width, height)
 }

@@ -1,14 +1,19 @@
 package tui
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
+	"harness/cmd/harness/internal/text"
 	"harness/schema/event"
 	"harness/schema/result"
 	"harness/status"
 	"harness/status/results"
+	"harness/status/runfiles"
 )
 
 // readResults opens the state directory for one read, since the daemon may make or replace its store meanwhile.
@@ -21,14 +26,43 @@ func readResults(dir status.Dir, read func(*results.Reader) error) error {
 	return read(reader)
 }
 
-// digest is what a row shows of a run's own files.
+// digest is the little that the dashboard keeps of a run's own files.
 type digest struct {
-	subject  event.Subject
-	headline string
-	changes  *result.Changes
-	// unreadable says which file could not be read, and why.
-	unreadable string
+	subject event.Subject
+	// gist is one line of what the run said. answer is the start of that, unless it is only the end of the log.
+	gist, title, answer string
+	changes             string
+	hasDiff             bool
+	// warning says what could not be read or kept.
+	warning string
 }
+
+// The most bytes of an answer, and cells of a gist, that a digest holds.
+const digestAnswer, digestGist = 8 << 10, 200
+
+func digestOf(run *results.Run) digest {
+	said := run.Result
+	d := digest{subject: run.Subject, changes: text.Changes(run.Changes), warning: run.Unreadable}
+	if said.IsOutput {
+		// A cell is cut at its end, and a command sums up in its last line.
+		said.Answer = said.Answer[strings.LastIndexByte(said.Answer, '\n')+1:]
+		d.title = text.Gist(&result.Result{Title: said.Title}, digestGist)
+	} else {
+		d.answer = startOf(answerText(run))
+	}
+	said.Answer = startOf(said.Answer)
+	d.gist = text.Gist(&said, digestGist)
+	if c := run.Changes; c != nil {
+		d.hasDiff = c.Files > 0
+		d.warning = cmp.Or(d.warning, c.Error)
+		if len(c.NotInDiff) > 0 {
+			d.warning = cmp.Or(d.warning, startOf("too large for the diff: "+strings.Join(c.NotInDiff, ", ")))
+		}
+	}
+	return d
+}
+
+func startOf(s string) string { return strings.Clone(s[:min(len(s), digestAnswer)]) }
 
 // runVersion names one state of a run's files. They change only with its record.
 type runVersion struct {
@@ -72,21 +106,33 @@ func (d *digests) refresh(dir status.Dir, runs []status.Record) tea.Cmd {
 	}
 	d.reading = true
 	return func() tea.Msg {
+		awaitEvents(dir, due)
 		read := make(digestsRead, len(due))
 		err := readResults(dir, func(reader *results.Reader) error {
 			for i := range due {
 				run := reader.Load(&due[i])
-				read[i].digest = digest{run.Subject, headline(&run), run.Changes, run.Unreadable}
+				read[i].digest = digestOf(&run)
 			}
 			return nil
 		})
 		for i := range due {
 			read[i].version = versionOf(&due[i])
 			if err != nil {
-				read[i].unreadable = err.Error()
+				read[i].warning = err.Error()
 			}
 		}
 		return read
+	}
+}
+
+// awaitEvents gives the daemon a moment to name the event files of new runs, which it does after it has announced them.
+func awaitEvents(dir status.Dir, runs []status.Record) {
+	files := runfiles.New(dir)
+	missing := func(r status.Record) bool {
+		return r.EventID != "" && !r.Finished() && files.Stat(r.Ref(), status.EventFile) == nil
+	}
+	for deadline := time.Now().Add(time.Second); slices.ContainsFunc(runs, missing) && time.Now().Before(deadline); {
+		time.Sleep(redrawInterval)
 	}
 }
 

@@ -34,7 +34,7 @@ func runActions() []runAction {
 // runLabel names a run for a question: "review #12 (acme/shop#7)".
 func (m *model) runLabel(r *status.Record) string {
 	label := r.Harness + " " + runName(r.RunID)
-	if subject := m.digests.of(r).subject.String(); subject != "" {
+	if subject := subjectIn(m.digests.of(r).subject, m.width/3); subject != "" {
 		label += " (" + subject + ")"
 	}
 	return label

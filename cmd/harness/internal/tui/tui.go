@@ -217,7 +217,7 @@ func (m *model) followSelection() tea.Cmd {
 	if h.Name != m.detail.name {
 		m.detail = detail{name: h.Name, stale: true, fetching: m.detail.fetching}
 		if m.pane.ofHarness() || slices.ContainsFunc(m.paneStack, pane.ofHarness) {
-			m.pane, m.paneStack, m.input = onList, nil, nil
+			m.pane, m.paneStack = onList, nil
 		}
 	}
 	m.previews.show(m.target())

@@ -49,91 +49,6 @@ func (m *model) top() []string {
 
 func (m *model) bodyHeight() int { return m.height - len(m.top()) - len(m.footer()) }
 
-func (m *model) footer() []string {
-	switch {
-	case m.question != nil:
-		answers := draw.Hints(m.width, "y", "yes", "n", "no")
-		asked := ansi.Truncate(" "+text.Warn.Of(m.question.text).String(), m.width-ansi.StringWidth(answers)-1, "…")
-		return []string{asked + " " + answers}
-	case m.input != nil:
-		return []string{m.input.line(m.width)}
-	case m.notice.Style == text.Bad:
-		lines := draw.Wrap(m.notice, m.width-2)
-		for i := range lines {
-			lines[i] = " " + lines[i]
-		}
-		return lines[:min(len(lines), 3)]
-	}
-	always := draw.Hints(m.width, "?", "help", "q", "quit")
-	left := " " + m.notice.String()
-	if m.notice.Text == "" {
-		left = draw.Hints(m.width-ansi.StringWidth(always), m.hints()...)
-	}
-	return []string{draw.Ends(left, always, m.width)}
-}
-
-func (m *model) hints() (pairs []string) {
-	h := m.fleet.selected()
-	switch {
-	case m.pane >= onErrors:
-		return []string{"esc", "back", "↑↓", "scroll", "g", "top", "G", "end"}
-	case m.pane.ofHarness():
-		return m.runHints(h)
-	case m.fleet.filter != "":
-		pairs = []string{"esc", "show all"}
-	case m.daemonChecked && m.client == nil:
-		pairs = []string{"d", "start the daemon"}
-	}
-	if h == nil {
-		return append(pairs, "n", "new")
-	}
-	if h.Job {
-		pairs = append(pairs, "enter", "runs")
-	} else {
-		pairs = append(pairs, "enter", "log")
-	}
-	for _, a := range actions() {
-		if a.key == "p" && h.Paused {
-			a.name = "resume"
-		}
-		if a.useful != nil && a.useful(h) {
-			pairs = append(pairs, a.key, a.name)
-		}
-	}
-	return append(pairs, "n", "new", "/", "filter")
-}
-
-// runHints lists the keys of a job's runs and of a log, an answer or a diff, the most useful first.
-func (m *model) runHints(h *status.Harness) []string {
-	pairs := []string{"esc", "back"}
-	add := func(when bool, key, name string) {
-		if when {
-			pairs = append(pairs, key, name)
-		}
-	}
-	add(m.reading.Pager != nil && m.reading.Query() != "", "n N", "match")
-	add(m.pane == onDiff, "] [", "file")
-	add(m.pane.isOutput(), "/", "search")
-	add(m.pane == onRuns, "enter", "log")
-	if r := m.shownRun(); r != nil {
-		for _, a := range runActions() {
-			if a.key == "x" && awaitsApproval(r) {
-				a.name = "reject"
-			}
-			add(a.useful(r), a.key, a.name)
-		}
-		changes := m.digests.of(r).changes
-		add(m.pane != onAnswer && r.Finished() && !r.StartedAt.IsZero(), "v", "answer")
-		add(m.pane != onDiff && changes != nil && changes.Files > 0, "d", "diff")
-		add(m.pane == onAnswer || m.pane == onDiff, "l", "log")
-		add(r.InFlight(), "a", "attach")
-	}
-	add(m.pane == onRuns && h.Job, "t", "trigger")
-	add(m.pane.isOutput(), "↑↓", "scroll")
-	add(m.pane.isOutput(), "g G", "top, end")
-	return pairs
-}
-
 func (m *model) body(height int) []string {
 	h := m.fleet.selected()
 	switch {
@@ -163,36 +78,14 @@ func (m *model) body(height int) []string {
 		aboutHeight := min(height/4, 10)
 		return draw.Beside(
 			slices.Concat(m.listBox(left, upper), m.historyBox(h, left, height-upper)),
-			slices.Concat(about.Render(right, aboutHeight), m.outputBox(h, m.previewSummary(cols), right, height-aboutHeight)))
+			slices.Concat(about.Render(right, aboutHeight), m.runBox(h, right, height-aboutHeight)))
 	case m.pane == onRuns:
 		upper := max(min(len(m.detail.runs)+3, height/2), 4)
-		cols, _ := draw.Inside(m.width, height)
-		return slices.Concat(m.historyBox(h, m.width, upper), m.outputBox(h, m.previewSummary(cols), m.width, height-upper))
+		return slices.Concat(m.historyBox(h, m.width, upper), m.runBox(h, m.width, height-upper))
 	}
 	upper := max(min(len(m.fleet.all)+3, height*3/5), 4)
 	cols, _ := draw.Inside(m.width, height)
 	return slices.Concat(m.listBox(m.width, upper), m.outputBox(h, m.summary(h, h.Description, cols), m.width, height-upper))
-}
-
-// previewSummary stands above the end of a run's log.
-func (m *model) previewSummary(width int) []string {
-	r := m.shownRun()
-	if r == nil {
-		return nil
-	}
-	lines := m.runSummary(r, width)
-	if headline := m.digests.of(r).headline; headline != "" {
-		lines = append(lines, text.Bold.Of(headline).String())
-	}
-	return lines
-}
-
-// ruled draws a line under a summary, if the box has room for more.
-func ruled(summary []string, cols, rows int) []string {
-	if len(summary) > 0 && rows > len(summary)+3 {
-		return append(summary, text.Dim.Of(strings.Repeat("┄", cols)).String())
-	}
-	return summary
 }
 
 // box is framed in colour while the arrow keys move in it.
@@ -224,7 +117,7 @@ func (m *model) historyBox(h *status.Harness, width, height int) []string {
 	b := m.box(onRuns, "History of "+h.Name)
 	t := d.historyRows(m.now)
 	if h.Job {
-		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(&m.digests, m.now)
+		b, t = m.box(onRuns, "Runs of "+h.Name), d.runRows(&m.digests, width, m.now)
 		b.Aside = d.recentOutcomes(min(width-len(h.Name)-20, 40))
 	}
 	if m.pane == onRuns {
@@ -270,7 +163,7 @@ func (m *model) outputBox(h *status.Harness, summary []string, width, height int
 	b := m.box(onLog, h.Name)
 	b.Title = draw.Join(b.Title, what)
 	if r := m.shownRun(); r != nil && (m.pane == onLog || m.pane == onList && m.width < wide) {
-		b.Title = draw.Join(b.Title, text.Safe(m.digests.of(r).subject.String()))
+		b.Title = draw.Join(b.Title, subjectIn(m.digests.of(r).subject, width/3))
 	}
 	if m.pane == onList && m.width < wide {
 		b.Aside = m.detail.recentOutcomes(min(width-ansi.StringWidth(b.Title)-16, 30))

@@ -40,12 +40,12 @@ func TestPropertyTheScreenAlwaysFits(t *testing.T) {
 	if err := os.WriteFile(p.Config, []byte("[harness.h0000]\nharness = 'pi'\nprompt = '''\n日本語\nx'''\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	keys := []rune("jjkgGlnec?/xh1")
+	keys := []rune("jjkgGlnec?/xh1vdmorN]")
 	keys = append(keys, tea.KeyEnter, tea.KeyEnter, tea.KeyEscape, tea.KeyEscape, tea.KeyDown, tea.KeyPgUp, tea.KeyPgDown, tea.KeyTab)
 	rapid.Check(t, func(r *rapid.T) {
 		m := filled(t, p, rapid.SampledFrom([]int{0, 1, 30}).Draw(r, "harnesses"))
 		upTo := func(n int) int { return rapid.IntRange(0, n).Draw(r, "n") }
-		for step := range 15 {
+		for step := range 25 {
 			switch kind := upTo(9); {
 			case step == 0 || kind == 1:
 				m.Update(tea.WindowSizeMsg{Width: minWidth + upTo(170), Height: minHeight + upTo(40)})
@@ -54,7 +54,14 @@ func TestPropertyTheScreenAlwaysFits(t *testing.T) {
 			case kind == 3:
 				m.Update(feedUpdate{daemon: &api.Daemon{ConfigErrors: make([]schema.Problem, upTo(9))}})
 			case kind == 4:
-				m.Update(detailReply{name: m.detail.name, runs: make([]status.Record, upTo(60))})
+				runs := make([]status.Record, upTo(60))
+				for i := range runs {
+					runs[i] = status.Record{
+						Harness: m.detail.name, RunID: int64(len(runs) - i), Phase: status.PhaseFinished, StartedAt: time.Now(),
+						Outcome: status.Outcomes[i%len(status.Outcomes)], Error: strings.Repeat("a long 理由 ", i),
+					}
+				}
+				m.Update(detailReply{name: m.detail.name, runs: runs})
 			case kind == 5:
 				m.Update(preview{target: m.target(), text: strings.Split(strings.Repeat(strings.Repeat("字", upTo(150))+"\n", upTo(70)), "\n")})
 			default:

@@ -4,7 +4,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"harness/cmd/harness/internal/text"
+	"harness/schema/event"
+	"harness/schema/result"
 	"harness/status"
 	"harness/status/results"
 )
@@ -69,9 +73,18 @@ func mark(r *status.Record) text.Span {
 
 // outcomeOf is a run's mark and its word.
 func outcomeOf(r *status.Record) text.Span {
-	s := mark(r)
-	s.Text += " " + r.Word()
+	s := text.Conclusion(&results.Run{Record: *r, Result: result.Result{Verdict: r.Verdict}})
+	s.Text = mark(r).Text + " " + s.Text
 	return s
+}
+
+// subjectIn cuts a long subject at its start, since its end tells runs apart.
+func subjectIn(s event.Subject, cells int) string {
+	name := text.Safe(s.String())
+	if over := ansi.StringWidth(name) - cells; over > 0 {
+		return ansi.TruncateLeft(name, over+1, "…")
+	}
+	return name
 }
 
 // age has no seconds, since nothing redraws that often.

@@ -115,6 +115,7 @@ func (p *Pager) NextMatch(reverse bool) {
 
 // NextFile moves to the next file of a diff, or with reverse to the one before.
 func (p *Pager) NextFile(reverse bool) {
+	p.searching = true
 	p.pending = append(p.pending, func(ctx context.Context, v *view) error { return v.nextFile(ctx, reverse) })
 }
 
