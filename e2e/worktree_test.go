@@ -113,40 +113,56 @@ worktree_at = "event"`)
 	}
 }
 
-func TestWorktreeWithWorkInItIsNeverPruned(t *testing.T) {
+func TestWorktreeGetsItsSubmodulesAndKeepsChangesInThem(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	r.Commit("repo", "file", "x\n")
-	r.Write("work", `#!/bin/sh
+	r.Commit("deep", "file", "deep\n")
+	for _, pair := range [][2]string{{"lib", "deep"}, {"repo", "lib"}} {
+		r.Commit(pair[0], "file", pair[0]+"\n")
+		r.Git(pair[0], "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", "../"+pair[1])
+		r.Commit(pair[0])
+	}
+	r.Git("repo", "-c", "protocol.file.allow=always", "submodule", "update", "--quiet", "--init", "--recursive")
+	r.Commit("repo/lib", "file", "never pushed\n")
+	r.Commit("repo")
+	configs := func() string { return r.Read("repo/.git/config") + r.Read("repo/.git/modules/lib/config") }
+	before := configs()
+	startTreeJob(r, `
+grep 'never pushed' lib/file
+grep deep lib/deep/file
 case $HARNESS_RUN_ID in
-1) echo new > untracked ;;
-2) git -c user.name=test -c user.email=test@example.invalid commit --quiet --allow-empty --message=unpushed ;;
-esac`)
-	r.Start(`
-[harness.job]
+1) echo edit >> lib/deep/file; echo edit >> lib/file; git -C lib commit --quiet --message=inner file ;;
+2) git -C lib commit --quiet --allow-empty --message=left; git -C lib checkout --quiet HEAD^ ;;
+esac`, "keep_runs = 1")
+	trees := runJob(r, 4)
+	waitForRunIDs(r, "job", "[4 2 1]")
+	if !r.Exists(trees[1]) || !r.Exists(trees[2]) || r.Exists(trees[3]) || configs() != before || r.Git("repo", "status", "--porcelain") != "" {
+		t.Error("a tree with work has gone, a clean one has stayed, or the checkout was touched")
+	}
+	if doctor := r.Run("doctor", "--json").Stdout; strings.Count(doctor, "changes in a submodule") != 2 {
+		t.Errorf("doctor says %s", doctor)
+	}
+	r.Git("repo", "apply", jobFile(r, "job", 1, ".diff"))
+	if got := r.Read("repo/lib/deep/file") + r.Read("repo/lib/file"); got != "deep\nedit\nnever pushed\nedit\n" {
+		t.Errorf("the patch left %q", got)
+	}
+}
+
+func TestAFailedCheckoutShowsItsCauseAndItsHandlerStarts(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Commit("repo", "file", "x\n", ".gitattributes", "file filter=f\n")
+	r.Git("repo", "config", "filter.f.smudge", "echo the quota is used up | tr a-z A-Z >&2; false")
+	r.Git("repo", "config", "filter.f.required", "true")
+	startTreeJob(r, "", `
+[harness.handler]
 harness = "command"
-argv = ["~/work"]
-workdir = "~/repo"
-triggers = ["manual"]
-worktree = true
-keep_runs = 1`)
-	trees := map[int]string{}
-	for id := 1; id <= 4; id++ {
-		r.OK("trigger", "job", "--wait")
-		trees[id] = r.WaitRun("job", id, "success").Worktree
+argv = ["true"]
+triggers = ["run.job"]
+match = { outcome = ["failed"] }`)
+	r.OK("trigger", "job")
+	if run := r.WaitRun("job", 1, "failed"); run.Reason != "worktree_failed" || !strings.Contains(run.Error, "THE QUOTA IS USED UP") {
+		t.Errorf("got %+v", run)
 	}
-	r.Eventually("the clean tree is pruned", func() bool { return !r.Exists(trees[3]) })
-	r.Eventually("the others are spared", func() bool { return strings.Count(r.DaemonLog(), "a worktree is kept") == 2 })
-	doctor := r.Run("doctor", "--json").Stdout
-	for id, why := range map[int]string{1: "uncommitted", 2: "unpushed"} {
-		if !r.Exists(trees[id]) || !strings.Contains(doctor, fmt.Sprint("worktrees/job/", id)) || !strings.Contains(doctor, why) {
-			t.Errorf("the tree with %s work is gone, or doctor does not list it: %s", why, doctor)
-		}
-	}
-	r.Check(os.Remove(filepath.Join(trees[1], "untracked")))
-	r.OK("daemon", "restart")
-	r.Eventually("the tree is pruned once it is clean", func() bool { return !r.Exists(trees[1]) })
-	if !r.Exists(trees[2]) || !r.Exists(trees[4]) {
-		t.Error("a tree with work or with a record was removed")
-	}
+	r.WaitRun("handler", 1, "success")
 }

@@ -65,6 +65,8 @@ type Controller struct {
 	faults    storageFaults
 	// grown wakes the goroutine that keeps the state directory within max_state_size.
 	grown chan struct{}
+	// workRetained wakes reviewWork.
+	workRetained chan struct{}
 
 	// background is the context of the workers.
 	background context.Context
@@ -98,16 +100,17 @@ type Controller struct {
 func New(opts Options) *Controller {
 	c := &Controller{
 		opts: opts, log: opts.Log, runner: opts.Runner, handle: opts.Runner.Handle(), epoch: rand.Text()[:10],
-		files:      runfiles.New(opts.Dir),
-		intentFile: status.NewIntentFile(opts.Dir, opts.Intent, opts.Log),
-		inbox:      inbox{signal: make(chan struct{}, 1), closed: make(chan struct{})},
-		grown:      make(chan struct{}, 1),
-		config:     newConfig(&spec.Snapshot{}, opts.Intent),
-		harnesses:  map[string]*harness{},
-		processes:  map[string]*process{},
-		fleet:      newFleet(),
-		unsaved:    unsaved{harnesses: map[*harness]struct{}{}, settings: map[string]string{}},
-		sparing:    map[*harness]struct{}{},
+		files:        runfiles.New(opts.Dir),
+		intentFile:   status.NewIntentFile(opts.Dir, opts.Intent, opts.Log),
+		inbox:        inbox{signal: make(chan struct{}, 1), closed: make(chan struct{})},
+		grown:        make(chan struct{}, 1),
+		workRetained: make(chan struct{}, 1),
+		config:       newConfig(&spec.Snapshot{}, opts.Intent),
+		harnesses:    map[string]*harness{},
+		processes:    map[string]*process{},
+		fleet:        newFleet(),
+		unsaved:      unsaved{harnesses: map[*harness]struct{}{}, settings: map[string]string{}},
+		sparing:      map[*harness]struct{}{},
 	}
 	c.background, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -120,6 +123,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	defer c.finish()
 	c.workers.Go(c.monitorStorage)
 	c.workers.Go(c.limitStateSize)
+	c.workers.Go(c.reviewWork)
 	if w := zone.NewWatcher(); w != nil {
 		c.workers.Go(func() { c.watchZone(w) })
 	}

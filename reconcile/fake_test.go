@@ -159,6 +159,10 @@ func (f *fakeRunner) Probe(context.Context, runner.Definition) error { return ni
 func (f *fakeRunner) WorktreeFor(string, int64) string               { return "" }
 func (f *fakeRunner) Worktrees() []string                            { return nil }
 
-func (f *fakeRunner) RemoveWorktree(context.Context, string, func() bool) (int64, error) {
-	return 0, nil
+func (f *fakeRunner) RemoveWorktree(context.Context, string, runner.WorktreeUsers) (int64, bool, error) {
+	return 0, false, nil
 }
+
+func (f *fakeRunner) CollectLost(runner.RunRef, string)                {}
+func (f *fakeRunner) HasOnlyCopy(context.Context, runner.RunRef) bool  { return false }
+func (f *fakeRunner) PruneChanges(context.Context, runner.RunRef) bool { return false }

@@ -181,6 +181,11 @@ func (c *Controller) Forget(name string) error {
 	if err := c.placeEach(c.files.Pending()); err != nil {
 		return Refuse(ErrUnavailable, "nothing was removed, because an event is still waiting to be copied: %v", err)
 	}
+	if schema.IsHarnessName(name) {
+		if err := c.forgetWork(name); err != nil {
+			return err
+		}
+	}
 	err := c.call(func(t *turn) error {
 		switch h := c.harnesses[name]; {
 		case h != nil && h.def != nil:

@@ -87,6 +87,13 @@ func (c *Controller) callRunner(ctx context.Context, def *spec.Harness, proc *pl
 			Window: r.Window, HasEvent: r.EventID != "", Worktree: r.Worktree, SharesWorktree: r.SharesWorktree,
 			Resume: r.Resumes, IsReply: r.ReplyTo != 0,
 		}
+		if r.SharesWorktree {
+			users, err := c.opts.Store.WorktreeUsers(r.Worktree)
+			if err != nil {
+				return runner.Started{}, err
+			}
+			request.Run.EarlierInWorktree = newestFirst(users)
+		}
 		if proc.Spec.Continues && r.Resumes == "" {
 			var err error
 			if request.Run.Resume, err = c.opts.Store.Conversation(r); err != nil {

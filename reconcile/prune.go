@@ -31,7 +31,7 @@ func (c *Controller) prune(t *turn, h *harness) pruning {
 		oldest := t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)
 		for _, r := range c.withoutNeeded(t, &p, oldest) {
 			p.leftHistory++
-			if r.Unhandled() {
+			if r.Unhandled() || r.Worktree != "" {
 				p.retain(t, r)
 			} else {
 				p.delete(t, r)
@@ -74,12 +74,9 @@ func (p *pruning) delete(t *turn, r status.Record) {
 	}
 }
 
-// retain keeps what a retry needs: the record, the event, and a worktree that the run was given.
+// retain keeps the record and the event, for a retry, and the changes until reviewWork has looked at them.
 func (p *pruning) retain(t *turn, r status.Record) {
-	if r.Worktree != "" && !r.SharesWorktree {
-		p.worktrees = append(p.worktrees, r.Worktree)
-		r.Worktree = ""
-	}
+	r.KeptForWork = r.Worktree != ""
 	r.OutputPruned = true
 	t.tx.PutRun(&r)
 	t.tx.Retain(r.Ref())
@@ -105,6 +102,10 @@ func (c *Controller) finishPruning(p pruning) {
 			c.logRemoval(c.files.Remove(r.Ref()))
 		}
 		c.removeWorktrees(p.worktrees)
+		if slices.ContainsFunc(p.retained, func(r status.Record) bool { return r.KeptForWork }) {
+			// By the next turn, the runs that ended in this one have let go of their trees.
+			c.notify(c.wakeReview)
+		}
 	})
 	for _, r := range p.deleted {
 		if r.Unhandled() {
@@ -173,23 +174,4 @@ func (c *Controller) logRemoval(err error) {
 	if err != nil {
 		c.log.Error(err, "cannot remove a run's files")
 	}
-}
-
-// removeWorktrees removes each that no record names and that holds no work.
-func (c *Controller) removeWorktrees(worktrees []string) {
-	for _, worktree := range worktrees {
-		c.removeWorktree(worktree, func(*status.Record) bool { return true })
-	}
-}
-
-// removeWorktree removes a worktree that holds no work, unless a record that names it needs it.
-func (c *Controller) removeWorktree(worktree string, needs func(*status.Record) bool) (freedBytes int64) {
-	freedBytes, err := c.runner.RemoveWorktree(c.background, worktree, func() bool {
-		users, err := c.opts.Store.WorktreeUsers(worktree)
-		return err != nil || slices.ContainsFunc(users, func(r status.Record) bool { return needs(&r) })
-	})
-	if err != nil && c.background.Err() == nil {
-		c.log.Error(err, "cannot prune a worktree", "worktree", worktree)
-	}
-	return freedBytes
 }

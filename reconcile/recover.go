@@ -57,8 +57,6 @@ func (c *Controller) Recover() error {
 			"and every job is paused until `harness resume NAME`")
 	}
 	c.enqueueAll()
-	// The work in a tree that pruning spared may have been pushed since.
-	c.workers.Go(func() { c.removeWorktrees(c.runner.Worktrees()) })
 	return nil
 }
 
@@ -184,8 +182,11 @@ func (c *Controller) recoverEnded(proc *plan.Process, fate runner.Fate, listings
 	hasLog := proc.Run != nil && listings[proc.Harness].Has(proc.Run.RunID, status.LogFile)
 	if fate == runner.NeverStarted && !hasLog {
 		proc.Exit.NotStarted = plan.Withdrawn
-	} else {
-		proc.Exit.Reason = status.ReasonLost
+		return
+	}
+	proc.Exit.Reason = status.ReasonLost
+	if r := proc.Run; r != nil && r.Worktree != "" {
+		c.runner.CollectLost(runner.RunRef(r.Ref()), r.Worktree)
 	}
 }
 

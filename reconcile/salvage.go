@@ -103,7 +103,7 @@ func (c *Controller) salvage(h *harness, lost []*status.Record, listing runfiles
 		inFlight := slices.ContainsFunc(h.observed.Processes, func(p plan.Process) bool { return p.Run != nil && p.Run.RunID == id })
 		switch run := (status.RunRef{Harness: h.name, ID: id}); {
 		case hasRecord || inFlight:
-		case id > prunedUpTo:
+		case id > prunedUpTo || listing.Has(id, status.BundleFile):
 			lost = append(lost, c.recordFromFiles(run))
 		default:
 			c.logRemoval(c.files.Remove(run)) // a crash came between pruning the record and its files
@@ -155,6 +155,10 @@ func (c *Controller) recordLost(h *harness, lost []*status.Record) {
 		if log := c.files.Stat(r.Ref(), status.LogFile); log != nil {
 			r.StartedAt = log.ModTime()
 			r.EndedAt = log.ModTime()
+		}
+		// Pruning looks for work only in the runs that name a tree.
+		if r.Worktree == "" && c.files.Stat(r.Ref(), status.BundleFile) != nil {
+			r.Worktree = c.runner.WorktreeFor(r.Harness, r.RunID)
 		}
 		if r.NeedsRetry() {
 			toRetry++

@@ -112,7 +112,7 @@ func (c *Controller) markTrimmed(runs []status.RunRef) (trimmed []status.Record,
 	return trimmed, err
 }
 
-// removeOutput removes a run's output, its event unless that is unhandled, and its worktree unless that holds work.
+// removeOutput removes a run's output, its event unless that is unhandled, and what it can of its worktree and changes.
 func (c *Controller) removeOutput(r *status.Record) (freedBytes int64) {
 	before := c.files.Size(r.Ref())
 	c.logRemoval(c.files.RemoveOutput(r.Ref()))
@@ -121,9 +121,8 @@ func (c *Controller) removeOutput(r *status.Record) (freedBytes int64) {
 	}
 	freedBytes = before - c.files.Size(r.Ref())
 	if r.Worktree != "" {
-		freedBytes += c.removeWorktree(r.Worktree, func(user *status.Record) bool {
-			return !user.OutputPruned || (user.SharesWorktree && user.Unhandled())
-		})
+		freedOfWork, _ := c.pruneWork(r)
+		freedBytes += freedOfWork
 	}
 	return freedBytes
 }

@@ -130,6 +130,8 @@ type Record struct {
 	Usage          *Usage `json:"usage,omitempty"`
 	// OutputPruned is true once the run's log has been removed, although its record is kept.
 	OutputPruned bool `json:"output_pruned,omitempty"`
+	// KeptForWork is true of a run that is past keep_runs, until what it did in its worktree is known to exist elsewhere.
+	KeptForWork bool `json:"kept_for_work,omitempty"`
 }
 
 // Ref names the run.
@@ -170,6 +172,9 @@ func (r *Record) WaitsForPerson() bool {
 
 // Unhandled reports whether the run's event has not been dealt with. keep_runs spares such an event.
 func (r *Record) Unhandled() bool { return r.EventID != "" && r.NeedsRetry() }
+
+// NeedsWorktree reports whether pruning must leave the run's tree: its output is kept, or a retry would work there.
+func (r *Record) NeedsWorktree() bool { return !r.OutputPruned || r.SharesWorktree && r.Unhandled() }
 
 // EarlierRun names the run from whose files this run's event is made, if there is one.
 func (r *Record) EarlierRun() (earlier RunRef, ok bool) {

@@ -94,8 +94,11 @@ func Follow(d Desired, o Observed, w World, earlier *status.Record, firing statu
 	chain := append(slices.Clip(earlier.Chain), earlier.Harness)
 	firing.Iteration = max(earlier.Iteration, 1)
 	firing.Chain = chain
-	firing.Worktree = earlier.Worktree
-	firing.SharesWorktree = earlier.Worktree != ""
+	// A handler of a failed checkout must not wait on the same tree.
+	if earlier.Worktree != "" && earlier.Reason != status.ReasonWorktree {
+		firing.Worktree = earlier.Worktree
+		firing.SharesWorktree = true
+	}
 	loopStart := slices.Index(chain, d.Name)
 	if loopStart < 0 {
 		return Admit(d, o, w, firing)

@@ -22,8 +22,10 @@ type Tree struct {
 	Scratch string
 }
 
-// Files says where Collect writes.
+// Files says where a run's changes are kept.
 type Files struct {
+	// Summary gets what Collect returns, as JSON. The caller writes it, last.
+	Summary string
 	// Diff gets a patch from the base to the tree, submodules included.
 	Diff string
 	// Bundle gets the commits and the uncommitted changes, if there are any. It needs the base.
@@ -44,17 +46,6 @@ func withSnapshot(ctx context.Context, t Tree, f func(s *snapshot, scratch strin
 		return err
 	}
 	return f(s, t.Scratch)
-}
-
-// Inspect returns the state of a tree. nestedWork is true if a submodule or another repository within it
-// has work of its own, which no bundle holds.
-func Inspect(ctx context.Context, t Tree) (state result.State, nestedWork bool, err error) {
-	err = withSnapshot(ctx, t, func(s *snapshot, _ string) error {
-		state = s.State
-		nestedWork = s.hasNestedWork()
-		return nil
-	})
-	return state, nestedWork, err
 }
 
 // Collect writes the changes in a tree to files, each whole or not at all, and sums them up.

@@ -75,9 +75,9 @@ func (s *snapshot) commitIDs(ctx context.Context, at location) ([]string, error)
 	return append(made, strings.Fields(onNoRef)...), err
 }
 
-// ExistsElsewhere reports whether the branches, tags and remote-tracking branches of the repository have all of a state's work:
+// existsElsewhere reports whether the branches, tags and remote-tracking branches of the repository have all of a state's work:
 // its commits, and for uncommitted changes a commit with just those files. When git cannot tell, they have not.
-func ExistsElsewhere(ctx context.Context, env []string, state result.State) bool {
+func existsElsewhere(ctx context.Context, env []string, state result.State) bool {
 	repo := existing(env, state.Repository)
 	if len(state.Tips) > 0 {
 		onNoRef, err := repo.feed(ctx, lines(state.Tips), append([]string{"rev-list", "--max-count=1", "--stdin", "--not"}, sharedRefs...)...)

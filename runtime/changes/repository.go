@@ -85,7 +85,7 @@ func (r repository) locate(ctx context.Context) (location, error) {
 	}
 	fields := strings.Split(out, "\n")
 	if len(fields) != 3 {
-		return location{}, errors.New("git cannot say where the repository is; install git 2.34 or later")
+		return location{}, errors.New("git cannot say where the repository is; install git 2.39 or later")
 	}
 	return location{gitDir: fields[0], commonDir: fields[1], objectFormat: fields[2]}, nil
 }

@@ -16,8 +16,8 @@ import (
 // Runner starts, stops and observes processes, which outlive the controller.
 //
 // A process is named by a token that the controller has committed before it calls Start.
-// Only Recover, Start, Probe, Note, Worktrees and RemoveWorktree may block. All are safe
-// for concurrent use, and do nothing for a token that the runner does not know.
+// Only Recover, Start, Probe, Note, Worktrees, RemoveWorktree, PruneChanges and HasOnlyCopy may block.
+// All are safe for concurrent use, and do nothing for a token that the runner does not know.
 type Runner interface {
 	// Handle says where a process that is started now can be found again.
 	// The controller commits it with the token, and gives both back to Recover.
@@ -49,9 +49,26 @@ type Runner interface {
 	WorktreeFor(harness string, runID int64) string
 	// Worktrees names every worktree that the runner has made.
 	Worktrees() []string
-	// RemoveWorktree removes one, unless a process works in it, wanted returns true, or it holds unsaved work.
-	RemoveWorktree(ctx context.Context, worktree string, wanted func() bool) (freedBytes int64, err error)
+	// RemoveWorktree removes one, unless a record needs it. It is kept too if a process works in it,
+	// or if it holds work that is neither elsewhere nor in the changes of its users.
+	RemoveWorktree(ctx context.Context, worktree string, users WorktreeUsers) (freedBytes int64, kept bool, err error)
+
+	// CollectLost begins to keep the changes of a run whose process is Lost. Until that is done, nothing touches the tree.
+	CollectLost(run RunRef, worktree string)
+	// HasOnlyCopy reports whether a run's changes hold work that exists nowhere else.
+	HasOnlyCopy(ctx context.Context, run RunRef) bool
+	// PruneChanges removes a run's changes, but for their summary, unless they are the only copy.
+	PruneChanges(ctx context.Context, run RunRef) (kept bool)
 }
+
+// RunRef names a run.
+type RunRef struct {
+	Harness string
+	ID      int64
+}
+
+// WorktreeUsers returns the finished runs that have worked in a tree, and whether any record still needs the tree.
+type WorktreeUsers func() (runs []RunRef, needed bool)
 
 // StopPolicy is a harness's stop_signal and stop_target. The zero policy stands for their defaults.
 type StopPolicy struct {
@@ -106,6 +123,9 @@ type Run struct {
 	// Worktree is the one to work in, or "". Start makes it, unless it is shared with an earlier run.
 	Worktree       string
 	SharesWorktree bool
+	// EarlierInWorktree lists the runs that have worked in a shared tree, newest first.
+	// If the tree has gone, Start makes it again from their changes.
+	EarlierInWorktree []RunRef
 	// Resume is the agent's session to go on with, or "".
 	Resume string
 	// IsReply says that the prompt is the reply in its event. It then fails if Resume cannot be had;

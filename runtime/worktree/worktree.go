@@ -1,5 +1,4 @@
-// Package worktree gives a run its own detached git worktree, and removes one
-// only when that loses no work.
+// Package worktree gives a run its own detached git worktree, with its submodules.
 package worktree
 
 import (
@@ -7,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -48,10 +46,36 @@ func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
 		}
 		commit = sha
 	}
+	err = g.make(ctx, workdir, path, contents{base: commit, head: commit, files: commit, trusted: sha == ""})
+	if err != nil && sha != "" {
+		return withoutSHA{err: err, sha: sha}
+	}
+	return err
+}
+
+// withoutSHA is an error whose text does not repeat an event's sha.
+type withoutSHA struct {
+	err error
+	sha string
+}
+
+func (e withoutSHA) Error() string { return strings.ReplaceAll(e.err.Error(), e.sha, "<sha>") }
+func (e withoutSHA) Unwrap() error { return e.err }
+
+// contents is what a new worktree gets.
+type contents struct {
+	base, head string
+	// files is the commit or tree to check out. What head lacks of it is left uncommitted.
+	files string
+	// trusted is true for the user's own HEAD.
+	trusted bool
+}
+
+func (g Git) make(ctx context.Context, workdir, path string, c contents) error {
 	if err := errors.Join(os.RemoveAll(path), os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 		return fmt.Errorf("%w: %w", ErrSetup, err)
 	}
-	err = g.checkOut(ctx, workdir, path, commit)
+	err := g.checkOut(ctx, workdir, path, c)
 	if err != nil {
 		// Half a checkout would pass for uncommitted work, and be kept for ever.
 		_ = os.RemoveAll(path)
@@ -60,25 +84,38 @@ func (g Git) Create(ctx context.Context, workdir, path, sha string) error {
 	return err
 }
 
-func (g Git) checkOut(ctx context.Context, workdir, path, commit string) error {
+func (g Git) checkOut(ctx context.Context, workdir, path string, c contents) error {
 	// Twice forced, it takes over a registration that is stale and locked.
-	err := g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, commit)
+	err := g.register(ctx, workdir, "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", path, c.head)
 	if err == nil {
-		_, err = g.run(ctx, path, "update-ref", BaseRef, commit)
-	}
-	if err == nil {
-		// Only the reflog tells of commits that a run leaves behind. Once there is one, git adds to it whatever its config.
-		_, err = g.run(ctx, path, "update-ref", "--create-reflog", "--no-deref", "HEAD", commit)
+		_, err = g.run(ctx, path, "update-ref", BaseRef, c.base)
 	}
 	if err != nil {
 		// Nothing of the commit's content has been touched yet.
 		return fmt.Errorf("%w: %w", ErrSetup, err)
 	}
-	_, err = g.run(ctx, path, "reset", "--hard", "--quiet", "--no-recurse-submodules")
+	err = g.writeFiles(ctx, path, c)
 	if err != nil && cannotWrite(err) {
 		return fmt.Errorf("%w: %w", ErrSetup, err)
-	} else if err != nil {
+	}
+	return err
+}
+
+func (g Git) writeFiles(ctx context.Context, path string, c contents) error {
+	if _, err := g.run(ctx, path, "read-tree", "--reset", "-u", "--no-recurse-submodules", c.files); err != nil {
 		return err
+	}
+	userGitDir, err := g.run(ctx, path, "rev-parse", "--path-format=absolute", "--git-common-dir")
+	if err != nil {
+		return err
+	}
+	if err := g.checkOutSubmodules(ctx, superproject{dir: path, userGitDir: userGitDir, trusted: c.trusted}); err != nil {
+		return err
+	}
+	if c.files != c.head {
+		if _, err := g.run(ctx, path, "reset", "--quiet", "--no-recurse-submodules"); err != nil {
+			return err
+		}
 	}
 	return g.ageIndex(ctx, path)
 }
@@ -119,8 +156,10 @@ func (g Git) register(ctx context.Context, dir string, args ...string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	// Only the reflog tells of commits that a run leaves behind. Once there is one, git adds to it whatever its config.
+	args = append([]string{"-c", "core.logAllRefUpdates=true", "worktree"}, args...)
 	// Once begun it is left to finish, for the same reason.
-	_, err := g.run(context.WithoutCancel(ctx), dir, append([]string{"worktree"}, args...)...)
+	_, err := g.run(context.WithoutCancel(ctx), dir, args...)
 	return err
 }
 
@@ -152,7 +191,7 @@ func (g Git) obtain(ctx context.Context, workdir, sha string) error {
 	if err == nil {
 		return nil
 	}
-	why := strings.ReplaceAll(err.Error(), sha, "<sha>")
+	why := withoutSHA{err: err, sha: sha}.Error()
 	if cannotWrite(err) {
 		return fmt.Errorf("%w: %s", ErrSetup, why)
 	}
@@ -179,43 +218,10 @@ func (g Git) Enter(ctx context.Context, workdir, path string) string {
 	return filepath.Join(path, prefix)
 }
 
-// unsaved says what removing the worktree would lose, or "".
-func (g Git) unsaved(ctx context.Context, path string) string {
-	if _, err := os.Lstat(filepath.Join(path, ".git")); err != nil {
-		return "it is no longer a git worktree"
-	}
-	changes, err := g.run(ctx, path, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
-	if err != nil {
-		return err.Error()
-	}
-	if changes != "" {
-		return "uncommitted changes"
-	}
-	commit, err := g.run(ctx, path, "rev-list", "--max-count=1", "HEAD", "--not", "--remotes", BaseRef, "--")
-	if err != nil {
-		return err.Error()
-	}
-	if commit != "" {
-		return "unpushed commits"
-	}
-	return ""
-}
-
-// Remove removes the worktree at path, unless it holds work; then it says what.
-func (g Git) Remove(ctx context.Context, path string) (kept string, err error) {
-	if _, err := os.Lstat(path); os.IsNotExist(err) {
-		return "", nil
-	}
-	if why := g.unsaved(ctx, path); why != "" {
-		return why, nil
-	}
-	return "", g.register(ctx, path, "remove", path)
-}
-
-// Unsaved is a worktree that pruning spares.
-type Unsaved struct {
-	Path string `json:"path"`
-	Why  string `json:"why"`
+// Remove removes the worktree at path, whatever it holds, unless the user has locked it.
+func (g Git) Remove(ctx context.Context, path string) error {
+	// Unforced, it would run `git status`, and so the repository's filters.
+	return g.register(ctx, path, "remove", "--force", path)
 }
 
 // All lists the worktrees under root, which holds them as NAME/ID.
@@ -225,26 +231,10 @@ func All(root string) []string {
 	for _, job := range jobs {
 		runs, _ := os.ReadDir(filepath.Join(root, job.Name()))
 		for _, run := range runs {
-			paths = append(paths, filepath.Join(root, job.Name(), run.Name()))
+			if run.IsDir() {
+				paths = append(paths, filepath.Join(root, job.Name(), run.Name()))
+			}
 		}
 	}
 	return paths
-}
-
-// Kept lists the worktrees under root that hold uncommitted or unpushed work.
-func Kept(root string) ([]Unsaved, error) {
-	paths := All(root)
-	if len(paths) == 0 {
-		return nil, nil
-	}
-	if _, err := exec.LookPath("git"); err != nil {
-		return nil, err
-	}
-	var kept []Unsaved
-	for _, path := range paths {
-		if why := (Git{Env: os.Environ()}).unsaved(context.Background(), path); why != "" {
-			kept = append(kept, Unsaved{Path: path, Why: why})
-		}
-	}
-	return kept, nil
 }

@@ -64,3 +64,29 @@ func TestOnlyFailuresThatAnyEventWouldMeetAreErrSetup(t *testing.T) {
 		t.Errorf("without git: got %v", err)
 	}
 }
+
+func TestAnEventsCommitCannotNameALocalSubmodule(t *testing.T) {
+	git := newGit(t)
+	git.Env = append(git.Env, "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=protocol.allow", "GIT_CONFIG_VALUE_0=always")
+	private := newRepo(t, "add .", commit)
+	head, _ := git.run(t.Context(), private, "rev-parse", "HEAD")
+	for _, url := range []string{private, "file://" + private, "ext::true"} {
+		repo := newRepo(t, "config --file=.gitmodules submodule.lib.path lib", "config --file=.gitmodules submodule.lib.url "+url,
+			"add .", "update-index --add --cacheinfo 160000,"+head+",lib", commit)
+		sha, _ := git.run(t.Context(), repo, "rev-parse", "HEAD")
+		tree := filepath.Join(t.TempDir(), "tree")
+		if err := git.Create(t.Context(), repo, tree, sha); err == nil || !strings.Contains(err.Error(), "not allowed") {
+			t.Errorf("%s: got %v", url, err)
+		}
+		if url == "ext::true" {
+			continue
+		}
+		config, _ := os.ReadFile(filepath.Join(repo, ".git/config"))
+		if err := git.Create(t.Context(), repo, tree, ""); err != nil || !Exists(filepath.Join(tree, "lib/.gitattributes")) {
+			t.Errorf("%s, at the user's own HEAD: got %v", url, err)
+		}
+		if after, _ := os.ReadFile(filepath.Join(repo, ".git/config")); string(after) != string(config) {
+			t.Errorf("the user's config became %s", after)
+		}
+	}
+}

@@ -44,12 +44,8 @@ func (t *Tx) NeedingRetry(harness string) []status.Record {
 
 // OldestInHistory returns the n runs of a harness that finished first, among those that keep_runs applies to.
 func (t *Tx) OldestInHistory(harness string, n int) []status.Record {
-	return t.oldest(harness, false, n)
-}
-
-func (t *Tx) oldest(harness string, retained bool, n int) []status.Record {
-	return txQuery(t, scanRecord, `SELECT record FROM runs WHERE harness = ? AND retained = ? AND finish_order IS NOT NULL
-		ORDER BY finish_order LIMIT ?`, harness, retained, n)
+	return txQuery(t, scanRecord, `SELECT record FROM runs WHERE harness = ? AND retained = 0 AND finish_order IS NOT NULL
+		ORDER BY finish_order LIMIT ?`, harness, n)
 }
 
 // Retain takes a run out of the history that keep_runs applies to, without deleting it.
@@ -60,16 +56,18 @@ func (t *Tx) Retain(run status.RunRef) {
 // RetainedNoLonger returns the retained runs of a harness that have been retried, or that ended before a time.
 func (t *Tx) RetainedNoLonger(harness string, endedBefore time.Time) []status.Record {
 	return txQuery(t, scanRecord, `SELECT record FROM runs WHERE harness = ? AND retained = 1 AND finish_order IS NOT NULL
-		AND (NOT needs_retry OR ended_at < ?)`, harness, endedBefore.UnixNano())
+		AND (NOT needs_retry OR ended_at < ?) AND `+notKeptForWork, harness, endedBefore.UnixNano())
 }
 
 // RetainedBeyond returns the oldest retained runs of a harness, as many as it has unhandled events beyond limit.
 func (t *Tx) RetainedBeyond(harness string, limit int) []status.Record {
-	count := txQuery(t, scanValue[int], "SELECT count(*) FROM runs WHERE harness = ? AND needs_retry AND has_event = 1", harness)
+	count := txQuery(t, scanValue[int], `SELECT count(*) FROM runs WHERE harness = ? AND needs_retry AND has_event = 1
+		AND `+notKeptForWork, harness)
 	if len(count) == 0 || count[0] <= limit {
 		return nil
 	}
-	return t.oldest(harness, true, count[0]-limit)
+	return txQuery(t, scanRecord, `SELECT record FROM runs WHERE harness = ? AND retained = 1 AND finish_order IS NOT NULL
+		AND `+notKeptForWork+" ORDER BY finish_order LIMIT ?", harness, count[0]-limit)
 }
 
 // DeleteRun deletes a record.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"harness/runtime/changes"
+	"harness/runtime/runner"
 	"harness/runtime/worktree"
 	"harness/schema/result"
 )
@@ -24,13 +25,12 @@ func (r *Runner) treeAt(path string) changes.Tree {
 
 // keepChanges writes what a run has changed in a tree to the run's files, unless an earlier controller has.
 func (r *Runner) keepChanges(harness string, id int64, tree string) {
-	path := r.Layout.RunChanges(harness, id)
-	if _, err := os.Lstat(path); err == nil {
+	to := changes.FilesOf(r.Layout, harness, id)
+	if _, err := os.Lstat(to.Summary); err == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), collectTimeout)
 	defer cancel()
-	to := changes.Files{Diff: r.Layout.RunDiff(harness, id), Bundle: r.Layout.RunBundle(harness, id)}
 	summary, err := changes.Collect(ctx, r.treeAt(tree), to)
 	if err == nil && summary.HasWork() {
 		err = worktree.Git{Env: r.Environ}.Pin(ctx, summary.State, to.Bundle)
@@ -49,7 +49,46 @@ func (r *Runner) keepChanges(harness string, id int64, tree string) {
 		summary.FileList[i].Path = mask(summary.FileList[i].Path)
 	}
 	data, _ := json.Marshal(summary) // numbers and strings always encode
-	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+	if err := renameio.WriteFile(to.Summary, data, 0o600, renameio.WithTempDir(filepath.Dir(to.Summary))); err != nil {
 		r.Log.Error(err, "cannot keep a run's changes, so its tree is kept", "harness", harness, "run", id)
 	}
+}
+
+func (r *Runner) changesOf(run runner.RunRef) changes.Files {
+	return changes.FilesOf(r.Layout, run.Harness, run.ID)
+}
+
+// CollectLost keeps the changes of a run that ended with an earlier keeper.
+func (r *Runner) CollectLost(run runner.RunRef, tree string) {
+	previous, unlock := r.worktrees.lockNext(tree)
+	go func() {
+		defer unlock()
+		if previous != nil {
+			<-previous
+		}
+		// A run has a log once its process has started. Before that, its tree may be half made.
+		if _, err := os.Lstat(r.Layout.RunLog(run.Harness, run.ID)); err == nil {
+			r.keepChanges(run.Harness, run.ID, tree)
+		}
+	}()
+}
+
+// HasOnlyCopy reports whether a run's changes hold work that its repository lacks.
+func (r *Runner) HasOnlyCopy(ctx context.Context, run runner.RunRef) bool {
+	return r.changesOf(run).IsOnlyCopy(ctx, r.Environ)
+}
+
+// PruneChanges removes a run's patch and bundle, unless they are the only copy of its work.
+func (r *Runner) PruneChanges(ctx context.Context, run runner.RunRef) (kept bool) {
+	if r.HasOnlyCopy(ctx, run) {
+		return true
+	}
+	files := r.changesOf(run)
+	if state, ok := files.State(); ok && state.HasWork() {
+		_ = worktree.Git{Env: r.Environ}.Unpin(ctx, state, files.Bundle) // the repository may have gone
+	}
+	// What stays goes with the run's record.
+	_ = os.Remove(files.Bundle)
+	_ = os.Remove(files.Diff)
+	return false
 }

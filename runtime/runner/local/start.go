@@ -53,7 +53,8 @@ func (r *Runner) abandon(req runner.Request) {
 	r.forget(req.Token)
 	if run := req.Run; run != nil && run.Worktree != "" && !run.SharesWorktree {
 		// What this leaves, the next controller removes.
-		go func() { _, _ = r.RemoveWorktree(context.Background(), run.Worktree, func() bool { return false }) }()
+		noUsers := func() ([]runner.RunRef, bool) { return nil, false }
+		go func() { _, _, _ = r.RemoveWorktree(context.Background(), run.Worktree, noUsers) }()
 	}
 }
 

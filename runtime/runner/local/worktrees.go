@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 
+	"harness/runtime/changes"
 	"harness/runtime/launch"
 	"harness/runtime/runner"
 	"harness/runtime/worktree"
@@ -32,7 +35,7 @@ func (r *Runner) enterWorktree(ctx context.Context, req runner.Request, spawn la
 	path := req.Run.Worktree
 	r.worktrees.use(req.Token, path)
 	if req.Run.SharesWorktree {
-		_, err = os.Stat(path)
+		err = r.restoreWorktree(ctx, git, req.Run)
 	} else {
 		var sha string
 		if sha, err = commitFor(spawn); err != nil {
@@ -48,6 +51,35 @@ func (r *Runner) enterWorktree(ctx context.Context, req runner.Request, spawn la
 		err = runner.Mark(err, runner.ErrEvent)
 	}
 	return "", err
+}
+
+// restoreWorktree makes a shared tree again if it has gone, as the last run whose changes are known left it.
+func (r *Runner) restoreWorktree(ctx context.Context, git worktree.Git, run *runner.Run) error {
+	previous, unlock := r.worktrees.lockNext(run.Worktree)
+	defer unlock()
+	if previous != nil {
+		<-previous
+	}
+	if worktree.Exists(run.Worktree) {
+		return nil
+	}
+	for _, earlier := range run.EarlierInWorktree {
+		files := r.changesOf(earlier)
+		state, ok := files.State()
+		if !ok {
+			continue
+		}
+		var bundle string
+		if files.HasBundle() {
+			bundle = files.Bundle
+		}
+		if err := git.Restore(ctx, run.Worktree, state, bundle); err != nil {
+			// The cause is not wrapped: no other event needs this tree, so the job must not be held.
+			return errors.New("the tree has gone, and cannot be made again: " + err.Error())
+		}
+		return nil
+	}
+	return fmt.Errorf("%s has gone, and no changes are kept to make it again from; trigger the job that made it", run.Worktree)
 }
 
 // commitFor returns the commit that a new worktree starts at, or "" for the workdir's HEAD.
@@ -73,26 +105,36 @@ func (r *Runner) WorktreeFor(harness string, runID int64) string {
 func (r *Runner) Worktrees() []string { return worktree.All(r.Layout.Worktrees()) }
 
 // RemoveWorktree removes a worktree that nothing needs.
-func (r *Runner) RemoveWorktree(ctx context.Context, path string, wanted func() bool) (freedBytes int64, err error) {
-	unlock, ok := r.worktrees.lockForRemoval(path)
-	if !ok {
-		return 0, nil
-	}
+func (r *Runner) RemoveWorktree(ctx context.Context, path string, users runner.WorktreeUsers) (freedBytes int64, kept bool, err error) {
+	previous, unlock := r.worktrees.lockNext(path)
 	defer unlock()
+	if previous != nil {
+		<-previous
+	}
 	// Asked under the lock, so that no run can begin to use the tree between the answer and the removal.
-	if wanted() {
-		return 0, nil
+	runs, needed := users()
+	if _, err := os.Lstat(path); needed || os.IsNotExist(err) {
+		return 0, false, nil
+	}
+	if r.worktrees.inUse(path) {
+		return 0, true, nil
+	}
+	var collected []changes.Files
+	for _, run := range runs {
+		collected = append(collected, r.changesOf(run))
+	}
+	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
+	defer cancel()
+	if changes.Unsaved(ctx, r.treeAt(path), collected) != "" {
+		// The cause may name the run's files, which stay out of the daemon's log.
+		r.Log.Info("a worktree is kept; `harness doctor` says why", "path", path)
+		return 0, true, nil
 	}
 	size := r.Size(path)
-	kept, err := worktree.Git{Env: r.Environ}.Remove(ctx, path)
-	if err != nil {
-		return 0, err
+	if err := (worktree.Git{Env: r.Environ}).Remove(ctx, path); err != nil {
+		return 0, true, err
 	}
-	if kept != "" {
-		r.Log.Info("a worktree is kept", "path", path, "because", kept)
-		return 0, nil
-	}
-	return size, nil
+	return size, false, nil
 }
 
 // worktreeLocks keeps a worktree from being removed while a process works in it.
@@ -100,18 +142,18 @@ type worktreeLocks struct {
 	mu sync.Mutex
 	// users maps the token of each process to its worktree.
 	users map[string]string
-	// removals holds, by worktree, a channel that is closed when its removal is over.
+	// removals holds, by worktree, a channel that is closed when the last to ask for its lock has given it up.
 	removals map[string]chan struct{}
 }
 
-// use notes that a process works in path, which may be "", and waits out a removal that has begun.
+// use notes that a process works in path, which may be "", and waits out a removal or a collection that has begun.
 func (l *worktreeLocks) use(token, path string) {
 	l.mu.Lock()
 	l.users[token] = path
-	removal := l.removals[path]
+	unlocked := l.removals[path]
 	l.mu.Unlock()
-	if removal != nil {
-		<-removal
+	if unlocked != nil {
+		<-unlocked
 	}
 }
 
@@ -121,24 +163,25 @@ func (l *worktreeLocks) release(token string) {
 	delete(l.users, token)
 }
 
-// lockForRemoval fails if the worktree is in use or already being removed.
-func (l *worktreeLocks) lockForRemoval(path string) (unlock func(), ok bool) {
+func (l *worktreeLocks) inUse(path string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, used := range l.users {
-		if used == path {
-			return nil, false
-		}
-	}
-	if l.removals[path] != nil {
-		return nil, false
-	}
-	over := make(chan struct{})
-	l.removals[path] = over
-	return func() {
+	return slices.Contains(slices.Collect(maps.Values(l.users)), path)
+}
+
+// lockNext asks for a worktree's lock without waiting. The caller has it once previous is closed, or at once if that is nil.
+func (l *worktreeLocks) lockNext(path string) (previous <-chan struct{}, unlock func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	previous = l.removals[path]
+	unlocked := make(chan struct{})
+	l.removals[path] = unlocked
+	return previous, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		delete(l.removals, path)
-		close(over)
-	}, true
+		if l.removals[path] == unlocked {
+			delete(l.removals, path)
+		}
+		close(unlocked)
+	}
 }

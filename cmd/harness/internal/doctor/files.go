@@ -12,7 +12,6 @@ import (
 	"harness/runtime/agent"
 	"harness/runtime/launch"
 	"harness/runtime/output"
-	"harness/runtime/worktree"
 	"harness/schema"
 	"harness/spec"
 )
@@ -126,16 +125,4 @@ func (e *exam) checkPrivate(path, what string) {
 		path = e.places.Short(path)
 		e.add(Warn, "", fmt.Sprintf("%s, %s, is open to other users (mode %04o)", path, what, info.Mode().Perm()), "Run `chmod go= "+path+"`.")
 	}
-}
-
-func (e *exam) checkWorktrees() string {
-	kept, err := worktree.Kept(e.places.State.Worktrees())
-	if err != nil {
-		e.add(Warn, "", "cannot look through the worktrees: "+err.Error(), "Check that git is installed, and the permissions of that path.")
-	}
-	for _, w := range kept {
-		path := e.places.Short(w.Path)
-		e.add(Warn, "", path+" is spared from pruning: "+w.Why, "Commit and push the work, or discard it with `git -C "+path+" worktree remove --force .`.")
-	}
-	return ""
 }
