@@ -51,18 +51,28 @@ func (s Subject) Covers(other Subject) bool {
 	return strings.EqualFold(s.Repo, other.Repo) && (s.Number == 0 || s.Number == other.Number)
 }
 
-// subjectWithin bounds where the subject ends in an event file: it comes before any payload, and its
+// The subject comes before any payload in an event file, and mostly ends within usualHead bytes. Its
 // longest value is a URL, of which JSON may write each byte as six.
-const subjectWithin = 6*maxURL + 4<<10
+const (
+	usualHead   = 1 << 10
+	longestHead = 6*maxURL + 4<<10
+)
 
-// ReadSubject reads the subject from the start of an event file of size bytes, however large the payload is.
-func ReadSubject(file io.Reader, size int64) (Subject, error) {
-	head := make([]byte, min(size, subjectWithin))
-	if _, err := io.ReadFull(file, head); err != nil {
-		return Subject{}, err
+// ReadSubject reads the subject from the start of an event file, however large the payload is.
+func ReadSubject(file io.ReaderAt) (Subject, error) {
+	var typed gjson.Result
+	for _, size := range []int{usualHead, longestHead} {
+		head := make([]byte, size)
+		n, err := file.ReadAt(head, 0)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return Subject{}, err
+		}
+		// Unlike encoding/json, gjson reads a document that is cut short.
+		typed = gjson.Get(borrow(head[:n]), "typed")
+		if gjson.Valid(typed.Raw) {
+			break
+		}
 	}
-	// Unlike encoding/json, gjson reads a document that is cut short.
-	typed := gjson.Get(borrow(head), "typed")
 	return Subject{
 		Repo:   strings.Clone(typed.Get("repo").Str),
 		Number: int(typed.Get("number").Int()),
