@@ -132,6 +132,19 @@ func TestReportNamesApprovalsAndHoldsAndFoldsABusyJob(t *testing.T) {
 	}
 }
 
+func TestLaterRunsDoNotPruneAQuestion(t *testing.T) {
+	t.Parallel()
+	asks := writesResult(`{"verdict": "needs_human", "summary": "Which one?"}`)
+	r := startedWith(t, scriptJob("job", "keep_runs = 1", "sh", `[ "$HARNESS_RUN_ID" -gt 2 ] || `+asks))
+	for range 5 {
+		r.Run("trigger", "job", "--wait")
+	}
+	r.WaitRuns("job", "the latest question and the latest run alone", func(runs []rig.Record) bool { return len(runs) == 2 })
+	wantInOrder(t, r.OK("report"), "1 needs you", "job 2 needs_human", "Which one?", "job 5 success")
+	r.OK("retry", "job", "2")
+	r.WaitRuns("job", "the retry alone", func(runs []rig.Record) bool { return len(runs) == 1 && runs[0].Outcome == "success" })
+}
+
 func TestWhatARunWroteStaysTextAndItsPatchApplies(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

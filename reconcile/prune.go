@@ -29,7 +29,7 @@ func (c *Controller) prune(t *turn, h *harness) pruning {
 	isJob := h.def != nil && h.def.IsJob()
 	if isJob && h.observed.Finished > h.def.KeepRuns {
 		oldest := t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)
-		for _, r := range c.withoutNeeded(t, &p, oldest) {
+		for _, r := range c.withoutNeeded(t, &p, withoutUnanswered(oldest, h.def.KeepRuns)) {
 			p.leftHistory++
 			if r.Unhandled() || r.Worktree != "" {
 				p.retain(t, r)
@@ -51,6 +51,17 @@ func (c *Controller) prune(t *turn, h *harness) pruning {
 		}
 	}
 	return p
+}
+
+// withoutUnanswered spares the last runs, up to limit, that still need a human: later runs must not push a question out unread.
+func withoutUnanswered(runs []status.Record, limit int) []status.Record {
+	for i := len(runs) - 1; i >= 0 && limit > 0; i-- {
+		if runs[i].WaitsForPerson() {
+			runs = slices.Delete(runs, i, i+1)
+			limit--
+		}
+	}
+	return runs
 }
 
 // isNeeded reports whether a client waits on a run, or another run's event has yet to be made from its files.
