@@ -170,6 +170,19 @@ func TestDashboardSearchesALogFurtherBackThanItScrolls(t *testing.T) {
 	screenMatches(term, `(?s)following.*│ ready`)
 }
 
+func TestDashboardSearchStaysWithItsRun(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, scriptJob("job", "", "sh", "echo said $HARNESS_RUN_ID; probe await=gate-$HARNESS_RUN_ID"))
+	r.Write("gate-1", "")
+	r.OK("trigger", "job", "--wait")
+	term := openDashboard(t, r, 80, 24)
+	term.Shows("said 1")
+	term.Type("l/said" + keyEnter)
+	term.Shows("run #1 · log /said")
+	r.OK("trigger", "job")
+	screenMatches(term, `(?s)1 running.*run #1 · log /said.*said 1`)
+}
+
 func TestFormSetsStepsProbesAndSignals(t *testing.T) {
 	t.Parallel()
 	r := startedWith(t, manualJob("job", "", ""), commandTable("web", "", "probe", "hang"))

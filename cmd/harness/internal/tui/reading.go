@@ -150,6 +150,11 @@ func (m *model) startSearch() {
 	m.input = newInput(draw.Key("/"), "", "search", "cancel")
 	m.input.done = func(query string) tea.Cmd {
 		if query != "" && m.pane == onLog {
+			if run := m.target().run; run != 0 && !m.browsingRuns() {
+				// The log of a job follows its latest run, and a search must stay with the one that it read.
+				m.detail.run = run
+				m.paneStack = append(m.paneStack, onRuns)
+			}
 			m.enter(onSearch)
 			m.openReading(readingKey{pane: onSearch}, nil)
 		}
