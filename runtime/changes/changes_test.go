@@ -29,8 +29,10 @@ func TestCollectKeepsWhatAScriptDid(t *testing.T) {
 		"odd names":           {worktree, `echo c > ./-x; echo c > ':y*'; echo c > "$(printf 'a\n\tb')"; git add -N ./-x`, 3, 0, true},
 		"a split index":       {worktree, "git update-index --split-index; echo c > f", 1, 0, true},
 		"a new repository":    {worktree, "git init -q in; echo c > in/g", 1, 0, true},
-		"SHA-256":             {"options=--object-format=sha256; " + worktree, "echo c > f", 1, 0, true},
-		"a shallow clone":     {clone, "echo c > f; git commit -qam 3; echo d > g", 2, 1, true},
+		"a removed submodule": {worktree, "git -c protocol.file.allow=always submodule add -q \"$HOME/repo\" in; " +
+			"git -C in commit -q --allow-empty -m 3; git reset -q --hard; rm -rf in", 0, 0, true},
+		"SHA-256":         {"options=--object-format=sha256; " + worktree, "echo c > f", 1, 0, true},
+		"a shallow clone": {clone, "echo c > f; git commit -qam 3; echo d > g", 2, 1, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

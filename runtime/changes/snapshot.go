@@ -26,8 +26,8 @@ type snapshot struct {
 	commits []result.Commit
 	// nested holds the submodules and other repositories directly within it.
 	nested []*snapshot
-	// strayFiles is true if the directory of a submodule has files, but no repository.
-	strayFiles bool
+	// brokenSubmodule is true if a submodule has files but no repository, or a repository but no files.
+	brokenSubmodule bool
 }
 
 // take reads the tree that is at prefix in t. The base of a repository that the run made is "".
@@ -61,7 +61,19 @@ func take(ctx context.Context, t Tree, prefix, base string) (*snapshot, error) {
 			return nil, fmt.Errorf("%q: %w", path, err)
 		}
 	}
+	s.brokenSubmodule = s.brokenSubmodule || s.hasRemovedSubmodule(filepath.Join(at.gitDir, "modules"))
 	return s, nil
+}
+
+// hasRemovedSubmodule reports whether dir holds the repository of a submodule that is no longer in the tree, and may have commits.
+func (s *snapshot) hasRemovedSubmodule(dir string) bool {
+	if _, err := os.Lstat(filepath.Join(dir, "HEAD")); err == nil {
+		return !slices.ContainsFunc(s.nested, func(inner *snapshot) bool { return inner.Repository == dir })
+	}
+	entries, _ := os.ReadDir(dir) // there is no directory without a submodule
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		return e.IsDir() && s.hasRemovedSubmodule(filepath.Join(dir, e.Name()))
+	})
 }
 
 // readFiles sets Tree and Uncommitted, and returns the paths of the repositories within.
@@ -127,7 +139,7 @@ func (s *snapshot) takeNested(ctx context.Context, t Tree, path string) error {
 	dir := filepath.Join(t.Dir, prefix)
 	if _, err := os.Lstat(filepath.Join(dir, ".git")); err != nil {
 		files, _ := os.ReadDir(dir) // a submodule that is not checked out may have no directory
-		s.strayFiles = s.strayFiles || len(files) > 0
+		s.brokenSubmodule = s.brokenSubmodule || len(files) > 0
 		return nil
 	}
 	var base string
@@ -152,5 +164,6 @@ func (s *snapshot) all() []*snapshot {
 
 // hasNestedWork reports whether a repository within the tree has edits, or commits that its remotes lack.
 func (s *snapshot) hasNestedWork() bool {
-	return s.strayFiles || slices.ContainsFunc(s.nested, func(inner *snapshot) bool { return inner.HasWork() || inner.hasNestedWork() })
+	hasWork := func(inner *snapshot) bool { return inner.HasWork() || inner.hasNestedWork() }
+	return s.brokenSubmodule || slices.ContainsFunc(s.nested, hasWork)
 }

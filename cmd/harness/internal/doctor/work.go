@@ -64,9 +64,10 @@ func (e *exam) checkKeptTree(tree string, users []status.Record) {
 	ctx, cancel := context.WithTimeout(context.Background(), treeTimeout)
 	defer cancel()
 	why := changes.Unsaved(ctx, changes.Tree{Dir: tree, Base: worktree.BaseRef, Env: os.Environ(), Scratch: os.TempDir()}, collected)
-	if why != "" {
+	// The daemon may have removed it meanwhile.
+	if why != "" && worktree.Exists(tree) {
 		path := e.places.Short(tree)
 		e.add(Warn, "", path+" is spared from pruning: "+why,
-			"Commit and push the work, or discard it with `git -C "+path+" worktree remove --force .`.")
+			"Commit and push the work, or discard it: delete that directory, and run `git worktree prune` in the repository.")
 	}
 }
