@@ -87,6 +87,7 @@ func TestReportTellsOfANightInOneScreen(t *testing.T) {
 	wantInOrder(t, f.OK("show", "review", "1", "--json"), `"run_id": 1`, `"subject": { "repo": "stump.wtf/harness", "number": 412, "sha": "`+forgeSHA,
 		`"answer": "An early return skips Unlock."`, `"verdict": "reject"`, `"changes": null`, `"published": []`, `"blocked_hosts": []`)
 	wantInOrder(t, f.OK("show", "deps"), "1 file +1 -1", "Raised two modules.", "+1 -1 go.mod", "harness show deps 1 --diff")
+	wantInOrder(t, f.OK("report", "--json"), `"runs": [`, `"number": 412`)
 	if got := firstCommands(f.Rig, "--since", "0s"); len(got) != 2 {
 		t.Errorf("once they are old, the needs are %q", got)
 	}

@@ -70,6 +70,7 @@ func (r *Reader) needs(ended []status.Record, since time.Time) ([]Need, error) {
 	}
 	for _, run := range r.loadAll(records) {
 		need, _ := NeedOf(&run.Record)
+		r.AddSubject(&run)
 		need.Run = &run
 		needs = append(needs, need)
 	}

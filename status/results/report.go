@@ -16,7 +16,8 @@ import (
 type Report struct {
 	Since time.Time `json:"since"`
 	Needs []Need    `json:"needs_you"`
-	// Runs holds every run that has ended since then, the last to end first.
+	// Runs holds every run that has ended since then, the last to end first. Few of them
+	// may be shown, so each has its Subject only after AddSubject.
 	Runs []Run `json:"runs"`
 }
 
@@ -54,7 +55,7 @@ func (r *Reader) checkKnown(harness string) error {
 	return fmt.Errorf("no harness is named %q; %s", harness, schema.Suggest(harness, names, "see `harness list`"))
 }
 
-// loadAll loads runs side by side, and keeps little of each.
+// loadAll loads runs side by side, without their subjects, and keeps little of each.
 func (r *Reader) loadAll(records []status.Record) []Run {
 	runs := make([]Run, len(records))
 	workers := runtime.GOMAXPROCS(0)
@@ -62,7 +63,7 @@ func (r *Reader) loadAll(records []status.Record) []Run {
 	for first := range workers {
 		wg.Go(func() {
 			for i := first; i < len(records); i += workers {
-				runs[i] = r.Load(&records[i])
+				runs[i] = r.loadResult(&records[i])
 				runs[i].abridge()
 			}
 		})

@@ -51,8 +51,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func ended(job string, id int64, outcome status.Outcome, hoursAgo time.Duration) status.Record {
-	at := now.Add(-hoursAgo * time.Hour)
+func ended(job string, id int64, outcome status.Outcome, hoursAgo int) status.Record {
+	at := now.Add(-time.Duration(hoursAgo) * time.Hour)
 	return status.Record{Harness: job, RunID: id, Phase: status.PhaseFinished, Outcome: outcome, StartedAt: at, EndedAt: at}
 }
 

@@ -128,18 +128,31 @@ func (r *Reader) Latest(job string) (Run, error) {
 
 // Load reads the files of a run whose record is at hand.
 func (r *Reader) Load(record *status.Record) Run {
+	run := r.loadResult(record)
+	r.AddSubject(&run)
+	return run
+}
+
+func (r *Reader) loadResult(record *status.Record) Run {
 	run := Run{Record: *record}
-	var subjectErr, resultErr, changesErr error
-	run.Subject, subjectErr = r.subject(record)
+	var resultErr, changesErr error
 	if record.Finished() && !record.StartedAt.IsZero() {
 		run.Result, resultErr = r.files.Result(record.Ref())
 		run.Changes, changesErr = r.files.Changes(record.Ref())
 	}
 	run.Result.Verdict = cmp.Or(record.Verdict, run.Result.Verdict)
-	if err := cmp.Or(resultErr, changesErr, subjectErr); err != nil {
+	if err := cmp.Or(resultErr, changesErr); err != nil {
 		run.Unreadable = err.Error()
 	}
 	return run
+}
+
+// AddSubject reads the subject of a run of a Report.
+func (r *Reader) AddSubject(run *Run) {
+	var err error
+	if run.Subject, err = r.subject(&run.Record); err != nil {
+		run.Unreadable = cmp.Or(run.Unreadable, err.Error())
+	}
 }
 
 // Patch opens a run's changes, as a patch that `git apply` takes. It may be far too large for memory.

@@ -204,4 +204,14 @@ func scanJSON[T any](rows *sql.Rows) (value T, err error) {
 	return value, nil
 }
 
-var scanRecord = scanJSON[status.Record]
+// scanRecord calls UnmarshalJSON itself, because json.Unmarshal would first pass over each record twice more.
+func scanRecord(rows *sql.Rows) (r status.Record, err error) {
+	var data sql.RawBytes
+	if err := rows.Scan(&data); err != nil {
+		return r, err
+	}
+	if err := r.UnmarshalJSON(data); err != nil {
+		return r, fmt.Errorf("%w: %w", status.ErrDamaged, err)
+	}
+	return r, nil
+}

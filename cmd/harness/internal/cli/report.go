@@ -53,7 +53,12 @@ With NAME, the report is on that job alone, and leaves no run out. This needs no
 			if err != nil {
 				return err
 			}
-			v := reportView{out: a.out, now: now, whole: name != ""}
+			if a.json {
+				for i := range report.Runs {
+					reader.AddSubject(&report.Runs[i])
+				}
+			}
+			v := reportView{reader: reader, out: a.out, now: now, whole: name != ""}
 			if cmd.Flags().Changed("since") {
 				v.sinceFlag = " --since " + shellquote.Join(since)
 			}
@@ -69,8 +74,9 @@ With NAME, the report is on that job alone, and leaves no run out. This needs no
 
 // reportView prints a report for a person.
 type reportView struct {
-	out *text.Printer
-	now time.Time
+	reader *results.Reader
+	out    *text.Printer
+	now    time.Time
 	// whole lifts the limits for each job.
 	whole     bool
 	sinceFlag string

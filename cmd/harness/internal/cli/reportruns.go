@@ -31,6 +31,12 @@ func (l reportLine) rank() int {
 	return 4
 }
 
+// hasOneSubject reports whether the line's runs are known to be about the same thing. Those of 0.1.0 have no key.
+func (l reportLine) hasOneSubject() bool {
+	key := l[0].Record.SubjectKey
+	return !slices.ContainsFunc(l[1:], func(other *results.Run) bool { return key == "" || other.Record.SubjectKey != key })
+}
+
 // totalCost is nil if no run's cost is known.
 func totalCost(runs []*results.Run) (total *float64) {
 	for _, run := range runs {
@@ -109,11 +115,12 @@ func (v reportView) runsTable(lines map[string][]reportLine) *text.Table {
 		}
 		for _, line := range shown {
 			run := line[0]
+			v.reader.AddSubject(run)
 			word, subject := text.Conclusion(run), run.Subject.String()
 			if len(line) > 1 {
 				word.Text += " ×" + strconv.Itoa(len(line))
 			}
-			if slices.ContainsFunc(line, func(other *results.Run) bool { return other.Subject != run.Subject }) {
+			if !line.hasOneSubject() {
 				subject = ""
 			}
 			t.Row(plain(fmt.Sprint(job, " ", run.Record.RunID)), word, plain(subject), plain(text.Changes(run.Changes)),
