@@ -58,9 +58,12 @@ func (c *Controller) start(h *harness, def *spec.Harness, proc plan.Process, why
 	if h.observed.Process(proc.Token).Stop != nil {
 		cancel() // a later step of the same turn has stopped it
 	}
+	_, priced := plan.PriceOf(c.config.Prices, def.Model)
+	launched := definitionOf(def)
+	launched.Harness = agent.ToLaunch(def.Harness, priced)
 	c.workers.Go(func() {
 		defer cancel()
-		started, err := c.callRunner(ctx, def, &proc)
+		started, err := c.callRunner(ctx, launched, &proc)
 		switch {
 		case err == nil:
 			c.log.Info("started", append(logKeys(&proc), "pid", started.PID, "reason", why)...)
@@ -76,8 +79,8 @@ func (c *Controller) start(h *harness, def *spec.Harness, proc plan.Process, why
 	})
 }
 
-func (c *Controller) callRunner(ctx context.Context, def *spec.Harness, proc *plan.Process) (runner.Started, error) {
-	request := runner.Request{Token: proc.Token, Definition: definitionOf(def), Checkpoint: checkpointOf(proc)}
+func (c *Controller) callRunner(ctx context.Context, def runner.Definition, proc *plan.Process) (runner.Started, error) {
+	request := runner.Request{Token: proc.Token, Definition: def, Checkpoint: checkpointOf(proc)}
 	if r := proc.Run; r != nil {
 		if err := c.awaitEvent(ctx, r.Ref()); err != nil {
 			return runner.Started{}, fmt.Errorf("its event file cannot be written: %w", err)

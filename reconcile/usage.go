@@ -6,6 +6,7 @@ import (
 
 	"harness/reconcile/plan"
 	"harness/runtime/agent"
+	"harness/schema/result"
 	"harness/status"
 	"harness/status/metrics"
 )
@@ -15,7 +16,14 @@ func (c *Controller) meter(p *process, proc *plan.Process, totals agent.Totals) 
 	if proc.Exit != nil {
 		return
 	}
-	m := plan.Meter{Model: proc.Meter.Model, LastActivity: proc.Meter.LastActivity, Ambiguous: totals.Ambiguous}
+	if totals.Gap == result.GapTimeout {
+		proc.Meter.Gap = totals.Gap // the last figures are the best there are
+		return
+	}
+	m := plan.Meter{
+		Model: proc.Meter.Model, LastActivity: proc.Meter.LastActivity,
+		Ambiguous: totals.Ambiguous, Gap: totals.Gap, PartialUSD: totals.PartialUSD,
+	}
 	if totals.LastActivity.After(p.totals.LastActivity) {
 		m.LastActivity = c.clock.awake
 	}

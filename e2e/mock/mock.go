@@ -50,7 +50,9 @@ type Reply struct {
 	Command   string
 	Tool      string
 	Arguments map[string]any
-	Text      string
+	Text string
+	// MoreInput is reported on top of InputTokens, so that a conversation seems to fill its context.
+	MoreInput int
 }
 
 // RunThenSay is the usual script: one tool call, and then text.

@@ -16,6 +16,8 @@ type call struct {
 
 func (c call) id(prefix string) string { return fmt.Sprintf("%s_%d", prefix, c.serial) }
 
+func (c call) input() int { return InputTokens + c.MoreInput }
+
 // event sends a named server-sent event, whose data repeats the name.
 func (c call) event(name string, data object) {
 	data["type"] = name
@@ -41,7 +43,7 @@ func messages(c call) {
 	}
 	c.event("message_start", object{"message": object{
 		"id": c.id("msg"), "type": "message", "role": "assistant", "model": c.Model, "content": []object{},
-		"usage": object{"input_tokens": InputTokens, "cache_read_input_tokens": CachedTokens, "output_tokens": 1},
+		"usage": object{"input_tokens": c.input(), "cache_read_input_tokens": CachedTokens, "output_tokens": 1},
 	}})
 	c.event("content_block_start", object{"index": 0, "content_block": block})
 	c.event("content_block_delta", object{"index": 0, "delta": delta})
@@ -60,7 +62,7 @@ func chat(c call) {
 	for _, chunk := range []object{
 		{"choices": []object{{"index": 0, "delta": delta}}},
 		{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": stop}}, "usage": object{
-			"prompt_tokens": InputTokens + CachedTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + CachedTokens + OutputTokens,
+			"prompt_tokens": c.input() + CachedTokens, "completion_tokens": OutputTokens, "total_tokens": c.input() + CachedTokens + OutputTokens,
 			"prompt_tokens_details": object{"cached_tokens": CachedTokens},
 		}},
 	} {
@@ -78,7 +80,7 @@ func responses(c call) {
 	c.event("response.created", object{"response": object{"id": c.id("resp")}})
 	c.event("response.output_item.done", object{"output_index": 0, "item": item})
 	c.event("response.completed", object{"response": object{"id": c.id("resp"), "usage": object{
-		"input_tokens": InputTokens + CachedTokens, "output_tokens": OutputTokens, "total_tokens": InputTokens + CachedTokens + OutputTokens,
+		"input_tokens": c.input() + CachedTokens, "output_tokens": OutputTokens, "total_tokens": c.input() + CachedTokens + OutputTokens,
 		"input_tokens_details": object{"cached_tokens": CachedTokens},
 	}}})
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,7 +37,8 @@ func (p *planner) account() {
 			p.state.Today.Tokens = plus(p.state.Today.Tokens, now.Tokens-proc.Counted.Tokens)
 			proc.Counted.Tokens = now.Tokens
 		}
-		if used != nil && used.CostUSD != nil && (now.CostUSD >= proc.Counted.CostUSD || proc.Exit != nil) {
+		whole := used != nil && used.CostUSD != nil
+		if now.CostUSD > proc.Counted.CostUSD || whole && (now.CostUSD == proc.Counted.CostUSD || proc.Exit != nil) {
 			more := now.CostUSD - proc.Counted.CostUSD
 			p.state.Today.CostUSD = plus(p.state.Today.CostUSD, more)
 			p.world.FleetCost += more
@@ -77,15 +79,6 @@ func (p *planner) costCapped() bool {
 	return p.def != nil && p.def.Observed() != "" && (p.def.MaxCostUSD > 0 || p.def.DailyCostUSD > 0 || p.world.FleetCap > 0)
 }
 
-// unmeasured reports whether a cap applies to a process whose spending will never be known.
-func (p *planner) unmeasured(proc *Process) bool {
-	capped := proc.Spec.MaxCostUSD > 0 || p.costCapped()
-	if proc.Meter.Ambiguous {
-		return capped || proc.Spec.MaxTokens > 0
-	}
-	return capped && len(proc.Meter.Unpriced) > 0 && !proc.Spec.CostAtEnd
-}
-
 // overDailyCost names the daily cap that is spent, or is "".
 func (p *planner) overDailyCost() string {
 	switch cost := p.state.Today.CostUSD; {
@@ -111,9 +104,8 @@ func overRunCap(proc Process) string {
 
 // budgetHold says why a cost cap holds the harness, or nil.
 func (p *planner) budgetHold() *Status {
-	if p.state.Unpriced != nil && p.state.Unpriced.Ambiguous && (p.costCapped() || p.def.MaxTokens > 0) {
-		return &Status{Reason: status.ReasonCostUnknown, Message: "its transcript cannot be told from another's in the same directory, " +
-			"so a cap cannot be kept: give it a workdir of its own, or worktree = true"}
+	if u := p.state.Unpriced; u != nil && u.lacksTranscript() && (p.costCapped() || p.def.MaxTokens > 0) {
+		return &Status{Reason: status.ReasonCostUnknown, Message: u.explain()}
 	}
 	if !p.costCapped() {
 		return nil
@@ -124,20 +116,14 @@ func (p *planner) budgetHold() *Status {
 	if u := p.state.Unpriced; u != nil && len(u.Models) > 0 && !slices.ContainsFunc(u.Models, p.lacksPrice) {
 		p.state.Unpriced = nil
 	}
-	var fix string
-	switch {
-	case p.desired.NeverPriced && p.def.Model == "":
-		fix = `add a [price."MODEL"] table`
-	case p.desired.NeverPriced:
-		fix = priceAdvice([]string{p.def.Model})
-	case p.state.Unpriced == nil:
-		return nil
-	case len(p.state.Unpriced.Models) > 0:
-		fix = priceAdvice(p.state.Unpriced.Models)
-	default:
-		fix = "the agent reported none; `harness resume` tries again"
+	unknown := p.state.Unpriced
+	if p.desired.NeverPriced {
+		unknown = &Unpriced{Models: []string{cmp.Or(p.def.Model, "MODEL")}}
 	}
-	return &Status{Reason: status.ReasonCostUnknown, Message: "its cost is unknown, so a cost cap cannot be kept: " + fix}
+	if unknown == nil {
+		return nil
+	}
+	return &Status{Reason: status.ReasonCostUnknown, Message: unknown.explain()}
 }
 
 func (p *planner) lacksPrice(model string) bool {
@@ -158,21 +144,4 @@ func PriceOf(prices map[string]schema.Price, model string) (schema.Price, bool) 
 		}
 	}
 	return prices[best], best != ""
-}
-
-func priceAdvice(models []string) string {
-	tables := make([]string, len(models))
-	for i, model := range models {
-		tables[i] = fmt.Sprintf("[price.%q]", model)
-	}
-	return "add " + strings.Join(tables, " and ")
-}
-
-// holdIfUnpriced holds a capped harness whose process called a model at an unknown cost.
-func (p *planner) holdIfUnpriced(proc Process) {
-	used := proc.Meter.Usage
-	if p.unmeasured(&proc) || (used != nil && used.ModelCalls > 0 && used.CostUSD == nil && p.costCapped()) {
-		p.state.Unpriced = &Unpriced{Models: proc.Meter.Unpriced, Ambiguous: proc.Meter.Ambiguous}
-		p.alert(schema.AlertBudget, proc.Run, "is held, because a cap applies and what it spends is unknown")
-	}
 }

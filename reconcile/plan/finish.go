@@ -51,9 +51,16 @@ func withExit(r status.Record, proc Process) status.Record {
 func (p *planner) finishRun(proc Process) {
 	r := withExit(*proc.Run, proc)
 	j := judge(proc)
+	unknown := p.unknownSpend(&proc)
+	if j.outcome == status.RunSuccess && unknown != nil {
+		j = judgement{outcome: status.RunBudgetExceeded, reason: status.ReasonCostUnknown}
+	}
 	r.Error = cmp.Or(j.detail, r.Error)
 	if j.outcome == status.RunBudgetExceeded {
 		r.Error = cmp.Or(overRunCap(proc), p.overDailyCost(), "its cost cannot be measured")
+		if j.reason == status.ReasonCostUnknown && unknown != nil {
+			r.Error = unknown.explain()
+		}
 	}
 	refused := (j.reason == status.ReasonQuota || j.reason == status.ReasonAuth) && p.isJob()
 	retried := !refused && j.outcome == status.RunFailed && j.reason != status.ReasonEventLost && p.policyRetries(&r)

@@ -8,6 +8,7 @@ import (
 
 	"harness/runtime/runner"
 	"harness/schema"
+	"harness/schema/result"
 	"harness/status"
 )
 
@@ -120,7 +121,11 @@ type Meter struct {
 	// Unpriced lists the models that have used tokens at no known cost.
 	Unpriced []string
 	// Ambiguous is true when a transcript that may be the process's was credited to nobody.
-	Ambiguous    bool
+	Ambiguous bool
+	// Gap is any other cause for which Usage may be short.
+	Gap result.Gap
+	// PartialUSD is the part of the cost that is known, while the whole is not.
+	PartialUSD   float64
 	LastActivity time.Duration
 }
 
@@ -138,7 +143,7 @@ type Spend struct {
 }
 
 func (m Meter) spend() Spend {
-	var s Spend
+	s := Spend{CostUSD: m.PartialUSD}
 	if m.Usage != nil && m.Usage.Tokens != nil {
 		s.Tokens = m.Usage.Tokens.Total()
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"harness/schema/result"
 	"harness/status"
 )
 
@@ -86,8 +87,10 @@ func (s *PersistedState) AddSkipped(runID int64, why status.Reason, at time.Time
 // Unpriced names the models that would make a cost known if they had a price.
 type Unpriced struct {
 	Models []string `json:"models,omitempty"`
-	// Ambiguous is true when no price would help, because its transcript was not found.
+	// Ambiguous is true when no price would help, because its transcript could not be told from another's.
 	Ambiguous bool `json:"ambiguous,omitempty"`
+	// Gap is any other cause for which no price would help.
+	Gap result.Gap `json:"gap,omitempty"`
 }
 
 // Quota is a wait for a usage limit to reset or, if Auth is set, for the next try with a login that was refused.

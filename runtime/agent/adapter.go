@@ -52,10 +52,14 @@ type Adapter struct {
 	// guard turns a prompt into the last arguments; nil means afterDashes.
 	guard func(prompt string, afterAgentArgs bool) []string
 
+	// unrecorded is the flag that keeps the CLI from writing a transcript.
+	unrecorded string
 	// workdir is for a CLI that may move to another directory as it starts.
 	workdir func(p place) string
 	// root is the directory or database in which a process keeps its transcripts.
 	root func(p place) string
+	// formerRoot is for a CLI whose older releases may keep them elsewhere.
+	formerRoot func(workdir string) string
 	// One of files and database says how to read what is there.
 	files    *fileFormat
 	database *databaseFormat

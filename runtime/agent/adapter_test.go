@@ -35,7 +35,7 @@ func TestOneShotArgv(t *testing.T) {
 		h            schema.Harness
 		prompt, want string
 	}{
-		{"claude-code", all, "go", claude + "--model|m|--max-turns|5|--dangerously-skip-permissions|go"},
+		{"claude-code", all, "go", claude + "--model|m|--max-turns|5|--dangerously-skip-permissions|--max-budget-usd|2|go"},
 		{"claude-code", schema.Harness{MaxCostUSD: 0.5}, "go", claude + "--max-budget-usd|0.5|go"},
 		{"claude-code", own, "go", claude + "--tools|x|--|go"},
 		{"codex", all, "go", "codex|exec|--json|--skip-git-repo-check|--model|m|--sandbox|workspace-write|go"},
@@ -59,6 +59,7 @@ func TestOneShotArgv(t *testing.T) {
 func TestLocateFollowsEachCLIsOwnSettings(t *testing.T) {
 	home := resolve(t.TempDir())
 	must(t, os.MkdirAll(home+"/repo/.crush", 0o700))
+	must(t, os.MkdirAll(home+"/repo/.git", 0o700))
 	must(t, os.MkdirAll(home+"/moved/omp", 0o700))
 	for _, c := range []struct {
 		kind            schema.Kind
@@ -70,6 +71,7 @@ func TestLocateFollowsEachCLIsOwnSettings(t *testing.T) {
 		{"crush", "", "", "repo/.crush/crush.db"},
 		{"crush", "", "-D ../d", "repo/d/crush.db"},
 		{"pi", "PI_CODING_AGENT_DIR=~/p", "", "p/sessions"},
+		{"pi", "PI_CODING_AGENT_DIR=~/p", "--agent-dir ~/q", "q/sessions"},
 		{"pi", "PI_CODING_AGENT_SESSION_DIR=~/p", "--session-dir=~/s", "s"},
 		{"omp", "XDG_DATA_HOME=~/unused", "", ".omp/agent/sessions"},
 		{"omp", "XDG_DATA_HOME=~/moved", "", "moved/omp/sessions"},

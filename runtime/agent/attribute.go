@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // attribute decides which process owns each new session. The watches share one store. A decision is
@@ -31,7 +32,7 @@ func (o *Observer) attribute(peers []*watch) {
 		if len(owners) > 1 {
 			o.ambiguous.Add(1)
 			for _, w := range owners {
-				w.Claims.Ambiguous = true
+				w.lead.Claims.Ambiguous = true
 			}
 			o.log.Info("a transcript could belong to several processes, and counts for none; give each its own workdir",
 				"level", "warn", "kind", peers[0].Kind, "workdir", owners[0].Workdir)
@@ -54,25 +55,36 @@ func (o *Observer) attribute(peers []*watch) {
 
 // owners returns the watches that s could belong to, unless it is too early to say.
 func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bool) {
-	var began, resumed []*watch
+	var began, resumed, wrappers, awaiting []*watch
 	var pending, resumable bool
 	for _, w := range peers {
 		seen := w.sessions[s.name]
 		switch {
-		case w.ids[s.id], seen != nil && seen.ownership == own, slices.Contains(w.Claims.Own, s.name),
+		case w.ids[s.id], w.wasToldToResume(s), seen != nil && seen.ownership == own, slices.Contains(w.Claims.Own, s.name),
 			s.parent != "" && w.ownershipOf(s.parent) == own:
 			return []*watch{w}, true
 		case s.parent != "":
 			pending = pending || w.ownershipOf(s.parent) == undecided
-		case seen != nil && seen.ownership == foreign, len(w.ids) > 0, !w.worksIn(s.dir):
+		case seen != nil && seen.ownership == foreign:
+		case slices.Contains(w.Claims.Resumed, s.id):
+			resumable = true
+		case !w.worksIn(s.dir) && !w.worksAbove(s.dir):
 		case !s.created.Before(w.Started) && !s.created.After(w.Claims.Until):
-		case w.Single && (w.ownSessions() > 0 || s.created.Before(w.Started) || slices.Contains(o.justEnded, s.name)):
+		case !w.left.IsZero() && s.created.After(w.left):
+		case w.Single && slices.Contains(o.justEnded, s.name):
+		case !w.worksIn(s.dir), len(w.ids) > 0, w.Single && (len(w.topSessions()) > 0 || s.created.Before(w.Started)):
+			// It is not that of the process itself, but may be that of a program around it.
+			if w.Wraps {
+				wrappers = append(wrappers, w)
+			}
 		case w.awaitsID():
-			pending = true
+			awaiting = append(awaiting, w)
 		case !s.created.Before(w.Started):
 			began = append(began, w)
 		case s.modified.After(w.Started):
-			resumed = append(resumed, w)
+			if w == w.lead || !w.hasOutsider(w.Workdir) {
+				resumed = append(resumed, w)
+			}
 		default:
 			resumable = true
 		}
@@ -80,11 +92,54 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 	if len(began) == 0 {
 		began = resumed
 	}
+	// A stream stays empty while pre_run runs, and what that spends must count meanwhile.
+	if len(awaiting) == 1 && awaiting[0].Wraps && len(began)+len(wrappers) == 0 {
+		wrappers, awaiting = awaiting, nil
+	}
 	// Wait for a stream that may still name the session, unless a candidate has ended and needs its totals now.
-	if pending && !slices.ContainsFunc(began, func(w *watch) bool { return w.final }) {
+	if (pending || len(awaiting) > 0) && !slices.ContainsFunc(slices.Concat(began, wrappers), func(w *watch) bool { return w.final }) {
 		return nil, false
 	}
-	return began, len(began) > 0 || !resumable
+	var tooEarly bool
+	if len(began) == 0 {
+		began, tooEarly = wrappersOf(s, wrappers)
+	}
+	return oneForEachProcess(began), len(began) > 0 || !resumable && !tooEarly
+}
+
+// wrappersOf returns those of the candidates whose programs can have run the CLI that wrote s. Where someone
+// else's CLI works too, that takes having seen more than the one launch that each run has anyway.
+func wrappersOf(s *session, candidates []*watch) (owners []*watch, tooEarly bool) {
+	for _, w := range candidates {
+		if !s.modified.After(w.Started) && s.created.Before(w.Started) {
+			tooEarly = true
+			continue
+		}
+		mine := cmp.Or(w.sessions[s.name], s)
+		mine.contested = mine.contested || w.hasOutsider(cmp.Or(s.dir, w.Workdir))
+		switch {
+		case !mine.contested, w.worksIn(s.dir) && len(w.launches) > 1 && !s.created.Before(w.Started):
+			owners = append(owners, w)
+		case !w.final:
+			tooEarly = true
+		}
+	}
+	return owners, tooEarly
+}
+
+// oneForEachProcess keeps a process that is watched in two places from being its own rival.
+func oneForEachProcess(watches []*watch) (kept []*watch) {
+	for _, w := range watches {
+		if !slices.ContainsFunc(kept, func(other *watch) bool { return other.lead == w.lead }) {
+			kept = append(kept, w)
+		}
+	}
+	return kept
+}
+
+// wasToldToResume reports whether the process's CLI was given the id of s, wherever that began, and has added to it.
+func (w *watch) wasToldToResume(s *session) bool {
+	return slices.Contains(w.Claims.Resumed, s.id) && s.modified.After(w.Started)
 }
 
 // ownershipOf returns foreign for a session that the watch has not found.
@@ -97,9 +152,12 @@ func (w *watch) ownershipOf(id string) ownership {
 	return foreign
 }
 
-// claims is zero until the process has had to share its directory.
+// claims has no Until before the process has had to share its directory.
 func (w *watch) claims() Claims {
-	c := Claims{Until: w.Claims.Until, Ambiguous: w.Claims.Ambiguous}
+	c := Claims{Until: w.Claims.Until, Ambiguous: w.Claims.Ambiguous, Resumed: w.Claims.Resumed, Gap: w.Claims.Gap}
+	for _, v := range w.visits {
+		c.Visits = append(c.Visits, Visit{Root: v.Root, Dir: v.Workdir, Since: v.Started, Until: v.left})
+	}
 	for name, s := range w.sessions {
 		switch {
 		case s.parent != "":
@@ -110,10 +168,17 @@ func (w *watch) claims() Claims {
 		}
 	}
 	if c.Until.IsZero() || len(w.ids) > 0 {
-		return Claims{Ambiguous: c.Ambiguous}
+		c.Until = time.Time{}
+		c.Own = nil
+		return c
 	}
 	c.Own = slices.Compact(slices.Sorted(slices.Values(append(c.Own, w.Claims.Own...))))
 	return c
 }
 
 func (w *watch) worksIn(dir string) bool { return dir == "" || dir == w.Workdir }
+
+func (w *watch) worksAbove(dir string) bool {
+	_, below := within(w.Workdir, dir)
+	return w.Nested && below
+}

@@ -11,6 +11,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/tidwall/gjson"
+
+	"harness/schema"
 )
 
 var _ = register(Adapter{
@@ -23,10 +25,11 @@ var _ = register(Adapter{
 			// A rule's path is absolute if it starts with two slashes.
 			when(in.needsResultGrant(), "--allowedTools", "Edit(/"+in.ResultDir+"/*.json)"),
 			// claude reports its cost only at the end, so it must enforce the cap itself.
-			when(h.MaxCostUSD > 0 && claudePrices(h.Model), "--max-budget-usd", strconv.FormatFloat(h.MaxCostUSD, 'f', -1, 64)))
+			when(h.MaxCostUSD > 0, "--max-budget-usd", strconv.FormatFloat(h.MaxCostUSD, 'f', -1, 64)))
 	},
 	resume:       func(in Invocation) []string { return []string{"--resume", in.Resume.ID} },
 	sessionFiles: []string{"*/%s.jsonl"},
+	unrecorded:   "--no-session-persistence",
 	root:         func(p place) string { return filepath.Join(p.dir("CLAUDE_CONFIG_DIR", ".claude"), "projects") },
 	files: &fileFormat{
 		holds: claudeHolds,
@@ -42,17 +45,19 @@ var _ = register(Adapter{
 	describe:      claudeDescribe,
 })
 
-// claudePrices reports whether a model is one of claude's own. It guesses the price of any other.
-func claudePrices(model string) bool {
-	return model == "" || mentions(model, "claude", "default", "opus", "sonnet", "haiku")
+// ToLaunch returns h as its CLI is to know it. claude guesses the price of another maker's model, so it is
+// not told of max_cost_usd where [price] lets Harness keep that cap call by call.
+func ToLaunch(h *schema.Harness, priced bool) *schema.Harness {
+	if !priced || h.Model == "" || mentions(h.Model, "claude", "default", "opus", "sonnet", "haiku") {
+		return h
+	}
+	uncapped := *h
+	uncapped.MaxCostUSD = 0
+	return &uncapped
 }
 
 // claudeHolds reports whether dir is claude's directory for the subject's workdir. A long name is cut and gets a hash.
 func claudeHolds(s *Subject, dir string) bool {
-	// A resumed session stays in the directory that it began in.
-	if s.Resumes != nil && dir == filepath.Base(filepath.Dir(s.Resumes.File)) {
-		return true
-	}
 	const longest = 200
 	var slug []byte
 	for _, c := range utf16.Encode([]rune(s.Workdir)) {
@@ -64,19 +69,23 @@ func claudeHolds(s *Subject, dir string) bool {
 	if len(slug) > longest {
 		return strings.HasPrefix(dir, string(slug[:longest])) && !strings.Contains(dir, "/")
 	}
-	return dir == string(slug)
+	return dir == string(slug) || s.Nested && strings.HasPrefix(dir, string(slug)+"-") && !strings.Contains(dir, "/")
 }
 
 func claudeReader(t *tally) func(gjson.Result) {
 	// A resumed session's bill carries on from the one before, and has no time of its own.
 	var earlier bill
+	var session string
 	ours := false
 	return func(r gjson.Result) {
 		at := r.Get("timestamp").Time()
 		ours = ours || t.counts(at)
+		if id := r.Get("sessionId").Str; id != "" && id != session {
+			session = strings.Clone(id)
+		}
 		switch r.Get("type").Str {
 		case "assistant":
-			claudeAssistant(r, t, at)
+			claudeAssistant(r, t, session, at)
 		case "user":
 			if r.Get("permissionDecision.decision").Str == "reject" {
 				t.deny(r.Get("message.content.0.tool_use_id").Str, "", at)
@@ -101,14 +110,15 @@ func claudeReader(t *tally) func(gjson.Result) {
 				b.tokens[model] = used.minus(earlier.tokens[model])
 			}
 			if sum(b.tokens) > 0 {
-				t.billed(r.Get("sessionId").Str, b)
+				b.session = session
+				t.billed(session, b)
 			}
 		}
 	}
 }
 
 // claudeAssistant takes one content block of an answer; the blocks share the message's id.
-func claudeAssistant(r gjson.Result, t *tally, at time.Time) {
+func claudeAssistant(r gjson.Result, t *tally, session string, at time.Time) {
 	m := r.Get("message")
 	model := m.Get("model").Str
 	if model == "<synthetic>" {
@@ -121,7 +131,7 @@ func claudeAssistant(r gjson.Result, t *tally, at time.Time) {
 		return
 	}
 	u := m.Get("usage")
-	t.answered(m.Get("id").Str, at, call{model: model, tokens: Tokens{
+	t.answered(m.Get("id").Str, at, call{model: model, session: session, tokens: Tokens{
 		Input: u.Get("input_tokens").Int(), Output: u.Get("output_tokens").Int(),
 		CacheRead: u.Get("cache_read_input_tokens").Int(), CacheWrite: u.Get("cache_creation_input_tokens").Int(),
 	}})
@@ -160,7 +170,7 @@ func claudeBill(byModel gjson.Result) bill {
 func claudeStream(r gjson.Result, t *tally, at time.Time) string {
 	switch r.Get("type").Str {
 	case "assistant":
-		claudeAssistant(r, t, at)
+		claudeAssistant(r, t, "", at)
 		return ""
 	case "user":
 		return ""

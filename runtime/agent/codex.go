@@ -24,12 +24,14 @@ var _ = register(Adapter{
 	},
 	sessionFiles: []string{"*/*/*/rollout-*-%s.jsonl"},
 	guard:        avoidSubcommands("fork help resume review"),
+	unrecorded:   "--ephemeral",
+	workdir:      func(p place) string { return p.flag("-C", "--cd") },
 	root:         func(p place) string { return filepath.Join(p.dir("CODEX_HOME", ".codex"), "sessions") },
 	files: &fileFormat{
 		// A session stays under YYYY/MM/DD of its first day, in codex's own zone.
 		holds: func(s *Subject, dir string) bool {
 			first := s.Started.UTC().AddDate(0, 0, -1).Format("2006/01/02")
-			return len(dir) <= len(first) && (!s.Single || dir >= first[:len(dir)])
+			return len(dir) <= len(first) && (!s.Single || s.Wraps || dir >= first[:len(dir)])
 		},
 		identify: func(r gjson.Result) (session, bool) {
 			p := r.Get("payload")

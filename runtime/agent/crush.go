@@ -13,7 +13,8 @@ var _ = register(Adapter{
 	flags: func(in Invocation) []string {
 		return slices.Concat([]string{"run"}, when(in.Quiet, "--quiet"), modelFlag(in.Harness))
 	},
-	root: func(p place) string { return filepath.Join(crushData(p), "crush.db") },
+	root:       crushRoot,
+	formerRoot: func(workdir string) string { return crushDatabase(workdir, "/") },
 	database: &databaseFormat{
 		unit:     time.Second,
 		sessions: `SELECT id, coalesce(parent_session_id, ''), '', created_at, updated_at FROM sessions WHERE updated_at >= ?1`,
@@ -22,30 +23,41 @@ var _ = register(Adapter{
 				CASE WHEN json_valid(parts) THEN json_object('role', role, 'parts', json(parts)) END
 				FROM messages WHERE session_id = ?1 AND updated_at >= ?2 ORDER BY created_at, rowid)
 			UNION ALL SELECT id, created_at, updated_at, json_object('cost', cost) FROM sessions WHERE id = ?1 AND parent_session_id IS NULL`,
+		costs:   `SELECT id, cost FROM sessions WHERE parent_session_id IS NULL ORDER BY updated_at DESC LIMIT 20`,
 		read:    crushRow,
 		message: crushMessage,
 	},
 })
 
-// crushData is the nearest .crush at or above the workdir, where a new one would go.
-func crushData(p place) string {
+// crushRoot looks no higher than the root of the workdir's repository, as crush has since May 2026.
+func crushRoot(p place) string {
 	if dir := p.flag("-D", "--data-dir"); dir != "" {
-		return dir
+		return filepath.Join(dir, "crush.db")
 	}
-	for dir := p.workdir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, ".crush")) {
-			return filepath.Join(dir, ".crush")
+	return crushDatabase(p.workdir, nearestWith(".git", p.workdir, "/"))
+}
+
+func crushDatabase(workdir, top string) string {
+	return filepath.Join(nearestWith(".crush", workdir, top), ".crush", "crush.db")
+}
+
+// nearestWith returns the first directory from start up to top that holds name, or else start.
+func nearestWith(name, start, top string) string {
+	for dir := start; ; dir = filepath.Dir(dir) {
+		if exists(filepath.Join(dir, name)) {
+			return dir
+		}
+		if dir == top || dir == filepath.Dir(dir) {
+			return start
 		}
 	}
-	return ".crush"
 }
 
 func crushRow(r row, t *tally) {
 	if cost := r.data.Get("cost"); cost.Exists() {
-		// How much of a resumed session's cost is new cannot be told.
 		b := bill{running: true}
-		if t.counts(r.made) {
-			b.usd = cost.Float()
+		if earlier, known := t.earlierCosts[r.id]; known || t.counts(r.made) {
+			b.usd = cost.Float() - earlier
 		}
 		t.billed(r.id, b)
 	}
@@ -58,6 +70,9 @@ func crushRow(r row, t *tally) {
 		switch kind, reason := part.Get("type").Str, data.Get("reason").Str; {
 		case kind == "tool_call":
 			t.tool(r.id+data.Get("id").Str, data.Get("name").Str, r.made)
+		// Newer releases tell of a denial here, and older ones in the reason below.
+		case kind == "tool_result" && data.Get("is_error").Bool() && data.Get("content").Str == "User denied permission":
+			t.deny(data.Get("tool_call_id").Str, data.Get("name").Str, r.made)
 		case kind != "finish" || !assistant || reason == "canceled":
 		case reason == "error":
 			t.failed(r.id, failure(r.changed, 0, crushError(data)))

@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,6 +14,9 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
+
+// lockWait is short, because the observer reads nothing else meanwhile.
+const lockWait = 500 * time.Millisecond
 
 // databaseFormat describes transcripts that are rows of a SQLite database.
 type databaseFormat struct {
@@ -24,6 +28,8 @@ type databaseFormat struct {
 	sessions string
 	// rows selects id, time made, time changed and a JSON object, for what changed in session ?1 since ?2.
 	rows string
+	// costs selects the id and cost of the latest sessions, where only their totals are kept.
+	costs string
 	// read takes one of those rows.
 	read func(r row, t *tally)
 	// message finds the message in a row, if it holds one.
@@ -78,8 +84,7 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 			return
 		}
 	}
-	uri := url.URL{Scheme: "file", Path: d.root, RawQuery: "mode=ro&_pragma=busy_timeout(500)"}
-	d.db, err = sql.Open("sqlite", uri.String())
+	d.db, err = openReadOnly(d.root, lockWait)
 	if err != nil {
 		d.countUnreadable(0, err)
 		return
@@ -100,6 +105,39 @@ func (d *database) discover(changed map[string]struct{}, final bool) {
 		d.sessions[s.id].modified = d.time(modified)
 		return nil
 	})
+}
+
+func openReadOnly(path string, wait time.Duration) (*sql.DB, error) {
+	uri := url.URL{Scheme: "file", Path: path, RawQuery: fmt.Sprintf("mode=ro&_pragma=busy_timeout(%d)", wait.Milliseconds())}
+	return sql.Open("sqlite", uri.String())
+}
+
+// readCosts returns what it can read. What a run adds to a session that is left out is unknown.
+func (f *databaseFormat) readCosts(path string) (costs map[string]float64) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	db, err := openReadOnly(path, lockWait)
+	if err != nil {
+		return nil
+	}
+	defer db.Close()
+	rows, err := db.Query(f.costs)
+	if err != nil {
+		return nil
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var id string
+		var cost float64
+		if rows.Scan(&id, &cost) == nil {
+			put(&costs, id, cost)
+		}
+	}
+	if rows.Err() != nil {
+		return nil
+	}
+	return costs
 }
 
 func (d *database) read(bool) {
@@ -131,6 +169,7 @@ func (d *database) read(bool) {
 			} else if !d.damaged[id] {
 				put(&d.damaged, id, true)
 				d.countUnreadable(1, nil)
+				d.lead.lostRecords = true
 			}
 			return nil
 		})
@@ -152,6 +191,7 @@ func (d *database) query(query string, args []any, scan func(*sql.Rows) error) {
 	var failed *sqlite.Error
 	locked := errors.As(err, &failed) && failed.Code()&0xff == sqlite3.SQLITE_BUSY
 	d.retrying = d.retrying || locked
+	d.lead.lostRecords = d.lead.lostRecords || d.final && err != nil && (locked || len(d.sessions) > 0)
 	// The tables are missing for a moment when a CLI first runs.
 	if locked || d.final || len(d.sessions) > 0 {
 		d.countUnreadable(0, err)

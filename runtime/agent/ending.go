@@ -47,7 +47,7 @@ func (l *lastMessage) take(m message) {
 // hear takes a message from the transcript, unless an earlier run of the conversation left it.
 func (w *watch) hear(m message, ok bool) {
 	if ok && w.recorded.counts(m.at) {
-		w.lastRecorded.take(m)
+		w.lead.lastRecorded.take(m)
 	}
 }
 
@@ -71,8 +71,8 @@ func (w *watch) ending(t Totals) Ending {
 // latestSession returns the id of the conversation that the process was last in, or "".
 func (w *watch) latestSession() string {
 	var latest session
-	for _, s := range w.sessions {
-		if s.ownership == own && s.parent == "" && !s.modified.Before(latest.modified) {
+	for _, s := range w.topSessions() {
+		if !s.modified.Before(latest.modified) {
 			latest = *s
 		}
 	}

@@ -32,6 +32,8 @@ type files struct {
 	*watch
 	format *fileFormat
 	logs   map[string]*logFile
+	// sought holds, by id, the file of each resumed session that was searched for, or "".
+	sought map[string]string
 }
 
 type logFile struct {
@@ -58,6 +60,28 @@ func (f *files) discover(changed map[string]struct{}, _ bool) {
 		if f.concerns(path) {
 			f.visit(path)
 		}
+	}
+	for _, id := range f.Claims.Resumed {
+		f.seek(id)
+	}
+	if !f.Single {
+		for id := range f.ids {
+			f.seek(id)
+		}
+	}
+}
+
+// seek follows a resumed session's file, which stays with those of the directory in which it began.
+func (f *files) seek(id string) {
+	path, searched := f.sought[id]
+	if !searched {
+		found, _ := f.adapter.findFile(f.root, id) // one that is not found shows as a gap
+		path = found.name
+		f.sought[id] = path
+	}
+	if _, inRoot := within(f.root, path); inRoot {
+		f.follow(filepath.Dir(path))
+		f.visit(path)
 	}
 }
 
@@ -107,7 +131,9 @@ func (f *files) visit(path string) {
 	if f.logs[path] == nil {
 		f.logs[path] = &logFile{tail: tail{path: path}}
 	}
-	s.modified, f.logs[path].grown = info.ModTime(), true
+	s.modified = info.ModTime()
+	s.size = info.Size()
+	f.logs[path].grown = true
 	if s.id != "" {
 		return
 	}
@@ -149,7 +175,7 @@ func (f *files) read(final bool) {
 				log.use = f.format.reader(f.recorded)
 			}
 			log.grown = false
-			f.countUnreadable(log.read(final, func(record gjson.Result) bool {
+			bad, err := log.read(final, func(record gjson.Result) bool {
 				if !record.Get("type").Exists() {
 					f.countUnreadable(1, nil)
 				}
@@ -158,7 +184,10 @@ func (f *files) read(final bool) {
 					f.hear(f.format.message(record))
 				}
 				return true
-			}))
+			})
+			f.countUnreadable(bad, err)
+			f.lead.lostRecords = f.lead.lostRecords || bad > log.restarts || err != nil && log.offset < s.size
+			log.restarts = 0
 			f.lastActivity = later(f.lastActivity, s.modified)
 			if latest := f.sessions[f.transcript]; top && (latest == nil || s.modified.After(latest.modified)) {
 				f.transcript = path

@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,7 +22,7 @@ const (
 	maxJustEnded = 64
 )
 
-// Observer follows the transcripts of running agents. It works only when a file changes.
+// Observer follows the transcripts of running agents. It reads them only when a file changes.
 type Observer struct {
 	log                   logr.Logger
 	onChange              func(token string, t Totals)
@@ -60,8 +62,12 @@ func NewObserver(log logr.Logger, onChange func(token string, t Totals)) *Observ
 func (o *Observer) Watch(token string, s Subject) {
 	o.post(func() {
 		if a, ok := For(s.Kind); ok && o.watches[token] == nil {
-			o.watches[token] = newWatch(o, token, s, a)
-			o.schedule(o.watches[token], debounce)
+			w := newWatch(o, token, s, a)
+			o.watches[token] = w
+			o.schedule(w, debounce)
+			for _, v := range s.Claims.Visits {
+				o.visit(w, v)
+			}
 		}
 	})
 }
@@ -75,16 +81,10 @@ func (o *Observer) Finish(token string) Totals {
 			reply <- Totals{}
 			return
 		}
-		w.final = true
-		o.refresh(w)
+		o.readToEnd(w)
 		delete(o.watches, token)
-		delete(o.due, w)
 		// Some CLIs keep whole seconds, in which one run can end and the next begin.
-		for name, s := range w.sessions {
-			if s.ownership == own {
-				o.justEnded = append(o.justEnded, name)
-			}
-		}
+		o.justEnded = slices.AppendSeq(o.justEnded, maps.Keys(w.topSessions()))
 		o.justEnded = o.justEnded[max(0, len(o.justEnded)-maxJustEnded):]
 		reply <- w.totals()
 	})
@@ -93,6 +93,23 @@ func (o *Observer) Finish(token string) Totals {
 		return t
 	case <-o.done:
 		return Totals{}
+	}
+}
+
+// readToEnd is the last refresh of each of a process's watches.
+func (o *Observer) readToEnd(w *watch) {
+	for _, member := range w.family() {
+		member.final = true
+	}
+	for _, member := range w.family() {
+		o.refresh(member)
+	}
+	if w.adapter.formerRoot == nil || !w.Single || len(w.topSessions()) > 0 || exists(w.Root) {
+		return
+	}
+	if v := o.visit(w, Visit{Root: w.adapter.formerRoot(w.Workdir), Dir: w.Workdir}); v != nil {
+		v.Single = true
+		o.refresh(v)
 	}
 }
 
@@ -148,13 +165,22 @@ func (o *Observer) run() {
 			o.dispatch(e)
 		case err := <-overflow:
 			o.log.V(1).Info("file events were lost, so every transcript is looked at", "error", err)
-			for _, w := range o.watches {
+			for _, w := range o.allWatches() {
 				w.changed = nil
 				o.schedule(w, debounce)
 			}
 		case now := <-o.timer.C:
 			o.drain()
 			o.wakeAt = time.Time{}
+			for _, w := range o.watches {
+				switch {
+				case w.pid == 0:
+				case w.nextInspection().After(now):
+					o.wakeBy(w.nextInspection())
+				default:
+					o.inspect(w)
+				}
+			}
 			for w, at := range o.due {
 				if !at.After(now) {
 					o.refresh(w)
@@ -183,15 +209,31 @@ func (o *Observer) wakeBy(at time.Time) {
 	}
 }
 
-// refresh brings w up to date, together with the watches that could claim the same sessions.
-func (o *Observer) refresh(w *watch) {
-	var peers []*watch
-	for _, peer := range o.watches {
-		dirsUnknown := w.adapter.database != nil && !w.adapter.database.hasDirs
-		if peer.Kind == w.Kind && peer.Root == w.Root && (peer.Workdir == w.Workdir || dirsUnknown) {
-			peers = append(peers, peer)
+func (o *Observer) allWatches() (all []*watch) {
+	for _, w := range o.watches {
+		all = append(append(all, w), w.visits...)
+	}
+	return all
+}
+
+// peersOf returns the watches that could claim the same sessions as w, itself included.
+func (o *Observer) peersOf(w *watch) []*watch {
+	peers := slices.DeleteFunc(o.allWatches(), func(peer *watch) bool { return peer.Kind != w.Kind || peer.Root != w.Root })
+	if !w.adapter.recordsDirs() {
+		return peers
+	}
+	outermost := w
+	for _, peer := range peers {
+		if peer.worksAbove(outermost.Workdir) {
+			outermost = peer
 		}
 	}
+	return slices.DeleteFunc(peers, func(peer *watch) bool { return peer.Workdir != w.Workdir && !outermost.worksAbove(peer.Workdir) })
+}
+
+// refresh brings w up to date, together with its peers.
+func (o *Observer) refresh(w *watch) {
+	peers := o.peersOf(w)
 	for _, peer := range peers {
 		delete(o.due, peer)
 		peer.retrying = false
@@ -206,8 +248,8 @@ func (o *Observer) refresh(w *watch) {
 		if peer.retrying {
 			o.schedule(peer, retry)
 		}
-		if t := peer.totals(); !reflect.DeepEqual(t, peer.reported) {
-			peer.reported = t
+		if t := peer.lead.totals(); !reflect.DeepEqual(t, peer.lead.reported) {
+			peer.lead.reported = t
 			o.onChange(peer.token, t)
 		}
 	}

@@ -15,13 +15,15 @@ var _ = register(Adapter{
 	guard: avoidSubcommands(`acp agents auth-broker auth-gateway bench browser-relay cleanse collab commit completions compress config
 		dry-balance gallery gc git grep grievances if-bench images img install join launch models plugin plugins ps q read render
 		say search setup share shell ssh stats tiny-models token ttsr update usage worktree wt`),
-	workdir: ompWorkdir,
-	root:    func(p place) string { return piRoot(p, ompAgentDir(p)) },
+	unrecorded: "--no-session",
+	workdir:    ompWorkdir,
+	root:       func(p place) string { return piRoot(p, ompAgentDir(p)) },
 	files: &fileFormat{
 		// Under home or the temporary directory, omp names only the rest of the path.
 		holds: func(s *Subject, dir string) bool {
 			rest := strings.TrimPrefix(strings.TrimPrefix(dir, "-tmp"), "-")
-			return dir == piDirectory(s.Workdir) || strings.HasSuffix(piSlug(s.Workdir), rest)
+			below := s.Nested && strings.Contains(dir, "-"+piSlug(filepath.Base(s.Workdir))+"-") && !strings.Contains(dir, "/")
+			return below || dir == piDirectory(s.Workdir) || strings.HasSuffix(piSlug(s.Workdir), rest)
 		},
 		identify: piIdentify,
 		reader:   piReader,

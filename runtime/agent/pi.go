@@ -19,9 +19,15 @@ var _ = register(Adapter{
 		}
 		return []string{prompt}
 	},
-	root: func(p place) string { return piRoot(p, p.dir("PI_CODING_AGENT_DIR", ".pi/agent")) },
+	unrecorded: "--no-session",
+	root: func(p place) string {
+		return piRoot(p, cmp.Or(p.flag("--agent-dir"), p.dir("PI_CODING_AGENT_DIR", ".pi/agent")))
+	},
 	files: &fileFormat{
-		holds:    func(s *Subject, dir string) bool { return dir == piDirectory(s.Workdir) },
+		holds: func(s *Subject, dir string) bool {
+			name := piDirectory(s.Workdir)
+			return dir == name || s.Nested && strings.HasPrefix(dir, strings.TrimSuffix(name, "-")) && !strings.Contains(dir, "/")
+		},
 		identify: piIdentify,
 		reader:   piReader,
 		message:  piMessage,
@@ -61,7 +67,18 @@ func piIdentify(r gjson.Result) (session, bool) {
 	return session{id: r.Get("id").Str, dir: r.Get("cwd").Str, created: r.Get("timestamp").Time()}, r.Get("type").Str == "session"
 }
 
+func piCall(model string, usage gjson.Result) call {
+	return call{model: model, usd: usage.Get("cost.total").Float(), tokens: Tokens{
+		Input:      usage.Get("input").Int(),
+		Output:     usage.Get("output").Int(),
+		CacheRead:  usage.Get("cacheRead").Int(),
+		CacheWrite: usage.Get("cacheWrite").Int(),
+	}}
+}
+
 func piReader(t *tally) func(gjson.Result) {
+	// A compaction or a summary does not name its model, which is the conversation's.
+	var model string
 	return func(r gjson.Result) {
 		m := r.Get("message")
 		// A record's own id is unique only in its file.
@@ -71,16 +88,15 @@ func piReader(t *tally) func(gjson.Result) {
 		if m.Get("isError").Bool() && mentions(m.Get("content.0.text").Str, "requires approval but", "denied by user", "blocked by user policy") {
 			t.deny(id, m.Get("toolName").Str, at)
 		}
+		// Calls outside the conversation: compaction, branch_summary and usage, and omp's model_usage.
+		if c := piCall(cmp.Or(r.Get("model").Str, model), r.Get("usage")); c.tokens != (Tokens{}) {
+			t.answered(id, at, c)
+		}
 		if m.Get("role").Str != "assistant" {
 			return
 		}
-		u := m.Get("usage")
-		c := call{model: m.Get("model").Str, usd: u.Get("cost.total").Float(), tokens: Tokens{
-			Input:      u.Get("input").Int(),
-			Output:     u.Get("output").Int(),
-			CacheRead:  u.Get("cacheRead").Int(),
-			CacheWrite: u.Get("cacheWrite").Int(),
-		}}
+		model = cmp.Or(strings.Clone(m.Get("model").Str), model)
+		c := piCall(model, m.Get("usage"))
 		stop := m.Get("stopReason").Str
 		// An answer that broke off is still paid for.
 		if stop != "error" && stop != "aborted" || c.tokens != (Tokens{}) {

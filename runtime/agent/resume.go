@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -79,8 +78,7 @@ func (a *Adapter) findRow(path, id string) (found session, err error) {
 	if _, err := os.Stat(path); err != nil {
 		return found, err
 	}
-	uri := url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=busy_timeout(5000)"}
-	db, err := sql.Open("sqlite", uri.String())
+	db, err := openReadOnly(path, 5*time.Second)
 	if err != nil {
 		return found, err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"harness/schema"
+	"harness/schema/result"
 )
 
 // Subject says where to find the transcripts of one process. It holds no
@@ -27,23 +28,38 @@ type Subject struct {
 	Single bool `json:"single,omitempty"`
 	// Resumes is the conversation that the process was told to go on with, or nil.
 	Resumes *Conversation `json:"resumes,omitempty"`
+	// OneShot says that the process is meant to end.
+	OneShot bool `json:"one_shot,omitempty"`
+	// Wraps says that programs other than Harness may start the CLI: a command, a pre_run or a success_check.
+	Wraps bool `json:"wraps,omitempty"`
+	// Nested says that the sessions below Workdir may be the process's too. Below home, they are not.
+	Nested bool `json:"nested,omitempty"`
+	// EarlierCosts holds what sessions had cost at the start, for a CLI that keeps only their totals.
+	EarlierCosts map[string]float64 `json:"earlier_costs,omitempty"`
 	// Claims is the latest Totals.Claims.
 	Claims Claims `json:"claims,omitzero"`
 }
 
 // Claims is what a new controller could not work out again: that some sessions
-// in a process's directory were those of other processes, which have ended since.
+// in a process's directory were those of other processes, which have ended since,
+// and what was seen of its own processes.
 type Claims struct {
 	// Of the sessions begun up to Until, only those in Own are the process's.
 	Until time.Time `json:"until"`
 	Own   []string  `json:"own,omitempty"`
 	// Ambiguous is Totals.Ambiguous.
 	Ambiguous bool `json:"ambiguous,omitempty"`
+
+	Visits []Visit `json:"visits,omitempty"`
+	// Resumed holds the ids of the sessions that the CLI was told to resume.
+	Resumed []string   `json:"resumed,omitempty"`
+	Gap     result.Gap `json:"gap,omitempty"`
 }
 
 // Equal reports whether c and other say the same.
 func (c Claims) Equal(other Claims) bool {
-	return c.Until.Equal(other.Until) && slices.Equal(c.Own, other.Own) && c.Ambiguous == other.Ambiguous
+	return c.Until.Equal(other.Until) && slices.Equal(c.Own, other.Own) && c.Ambiguous == other.Ambiguous &&
+		slices.EqualFunc(c.Visits, other.Visits, Visit.equal) && slices.Equal(c.Resumed, other.Resumed) && c.Gap == other.Gap
 }
 
 // Locate describes the process that h is about to start in workdir with env.
@@ -51,15 +67,33 @@ func Locate(h *schema.Harness, workdir string, env []string, stream string, star
 	p := place{workdir: resolve(workdir), env: env, args: slices.Concat(h.Argv, h.Args, h.AgentArgs)}
 	s := Subject{
 		Kind: h.Observed(), Workdir: p.workdir, Zone: p.getenv("TZ"), Started: started.Round(0), Stream: stream,
-		Single: h.Kind.IsAgent() && h.HasPrompt() && !slices.ContainsFunc(h.AgentArgs, resumes),
+		Single:  h.Kind.IsAgent() && h.HasPrompt() && !slices.ContainsFunc(h.AgentArgs, resumes),
+		OneShot: h.IsOneShot(), Wraps: !h.Kind.IsAgent() || h.HasSteps(),
 	}
-	if a, ok := For(s.Kind); ok {
-		s.Root = p.path(a.root(p))
-		if a.workdir != nil {
-			s.Workdir = resolve(p.path(a.workdir(p)))
-		}
+	a, ok := For(s.Kind)
+	if !ok {
+		return s
+	}
+	s.Root, s.Workdir = a.locate(p)
+	_, holdsHome := within(s.Workdir, resolve(p.home()))
+	s.Nested = s.Wraps && !holdsHome
+	s.Claims.Resumed = resumedIDs(p.args)
+	if a.keepsNoTranscript(p.args, stream != "") {
+		s.Claims.Gap = result.GapMissing
+	}
+	if a.database != nil && a.database.costs != "" && !s.Single {
+		s.EarlierCosts = a.database.readCosts(s.Root)
 	}
 	return s
+}
+
+// locate returns where a CLI that starts at p keeps its transcripts, and the directory in which it works.
+func (a *Adapter) locate(p place) (root, dir string) {
+	dir = p.workdir
+	if a.workdir != nil {
+		dir = resolve(p.path(a.workdir(p)))
+	}
+	return p.path(a.root(p)), dir
 }
 
 // Resume notes that the process goes on with c, which may be nil. A fork is a session like any new one.

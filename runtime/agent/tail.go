@@ -28,6 +28,8 @@ type tail struct {
 	offset int64
 	// skipping is true in the middle of a line that is too long.
 	skipping bool
+	// restarts counts the times that the file was read afresh, which are among the bad lines too.
+	restarts int64
 }
 
 // read hands each new record to use, until that returns false, and returns how
@@ -46,6 +48,7 @@ func (t *tail) read(final bool, use func(gjson.Result) bool) (bad int64, err err
 	if t.info != nil && (!os.SameFile(t.info, info) || info.Size() < t.offset) {
 		// Rotated or rewritten. What was added since the last read may be gone.
 		t.offset, t.skipping = 0, false
+		t.restarts++
 		bad++
 	}
 	t.info = info

@@ -23,6 +23,8 @@ type call struct {
 	tokens Tokens
 	// usd is what the CLI charged it; a CLI that knows no price writes zero.
 	usd float64
+	// session is the id of the session whose bill will cover it, if any.
+	session string
 }
 
 // bill is a CLI's own total for a session, where it does not price each call.
@@ -32,6 +34,8 @@ type bill struct {
 	tokens map[string]Tokens
 	// running says that the CLI keeps it up to date. Any other is void once a call follows it.
 	running bool
+	// session is as in the calls that it covers.
+	session string
 }
 
 // tally counts what has happened since a given time. Each thing is stored by its id, so that reading a
@@ -45,10 +49,12 @@ type tally struct {
 	// tools and denied hold the name of each call's tool.
 	tools, denied map[key]string
 	bills         map[key]bill
-	// billedTo is the time of the last call that bills cover.
-	billedTo    time.Time
-	lastSuccess time.Time
-	failing     *Failure
+	// lastCall and billedTo hold, by session, the time of its last call and of the last that a bill covers.
+	lastCall, billedTo map[key]time.Time
+	// earlierCosts is Subject.EarlierCosts.
+	earlierCosts map[string]float64
+	lastSuccess  time.Time
+	failing      *Failure
 	// resetAt is the end of a usage limit that was announced apart from any failure.
 	resetAt time.Time
 }
@@ -69,6 +75,7 @@ func (t *tally) answered(id string, at time.Time, c call) {
 	k := keyOf(id)
 	c.model = strings.Clone(c.model)
 	c.tokens = c.tokens.withoutOutliers().max(t.calls[k].tokens)
+	put(&t.lastCall, keyOf(c.session), later(t.lastCall[keyOf(c.session)], at))
 	t.calls[k] = c
 	t.reached(at)
 }
@@ -109,8 +116,29 @@ func (t *tally) deny(id, name string, at time.Time) {
 	}
 }
 
-func (t *tally) billed(session string, b bill) {
-	t.bills[keyOf(session)], t.billedTo = b, t.lastSuccess
+func (t *tally) billed(id string, b bill) {
+	put(&t.billedTo, keyOf(b.session), t.lastCall[keyOf(b.session)])
+	t.bills[keyOf(id)] = b
+}
+
+// hasUnbilledCall reports whether a call has followed its session's last bill.
+func (t *tally) hasUnbilledCall() bool {
+	for session, at := range t.lastCall {
+		if at.After(t.billedTo[session]) {
+			return true
+		}
+	}
+	return false
+}
+
+// includes reports whether t has each of other's calls.
+func (t *tally) includes(other *tally) bool {
+	for k := range other.calls {
+		if _, ok := t.calls[k]; !ok {
+			return false
+		}
+	}
+	return true
 }
 
 func (t *tally) totals() Totals {
@@ -139,10 +167,11 @@ func (t *tally) totals() Totals {
 	}
 	if len(t.bills) > 0 {
 		nanos, priced = 0, true
+		unbilled := t.hasUnbilledCall()
 		var billed map[string]Tokens
 		for _, b := range t.bills {
 			add(b.usd)
-			priced = priced && b.usd > 0 && (b.running || !t.lastSuccess.After(t.billedTo))
+			priced = priced && b.usd > 0 && (b.running || !unbilled)
 			for model, used := range b.tokens {
 				put(&billed, model, billed[model].plus(used.withoutOutliers()))
 			}
@@ -154,6 +183,8 @@ func (t *tally) totals() Totals {
 	}
 	if priced && nanos > 0 {
 		out.CostUSD = new(float64(nanos) / 1e9)
+	} else {
+		out.PartialUSD = float64(nanos) / 1e9
 	}
 	return out
 }

@@ -1,6 +1,10 @@
 package agent
 
-import "time"
+import (
+	"time"
+
+	"harness/schema/result"
+)
 
 // Class says why a model call failed.
 type Class string
@@ -45,6 +49,10 @@ type Totals struct {
 	Failing *Failure
 	// Ambiguous says that a session which may be this process's is left out, so that the figures may be short.
 	Ambiguous bool
+	// Gap names any other cause of that.
+	Gap result.Gap
+	// PartialUSD is what the calls that the CLI has priced have cost, while CostUSD is nil.
+	PartialUSD float64
 	// Ending is set only in the totals that Finish returns.
 	Ending Ending
 	// Claims is to be kept in the Subject whenever it changes.

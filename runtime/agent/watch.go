@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -29,7 +30,10 @@ type session struct {
 	// dir is "" where the CLI does not record it.
 	dir               string
 	created, modified time.Time
+	size              int64
 	ownership         ownership
+	// contested says that someone else's CLI was at work in dir when the session appeared.
+	contested bool
 }
 
 // store is where a CLI keeps its transcripts.
@@ -42,7 +46,7 @@ type store interface {
 	read(final bool)
 }
 
-// watch follows one process. Only the observer's goroutine touches it.
+// watch follows one process in one place. Only the observer's goroutine touches it.
 type watch struct {
 	Subject
 	token    string
@@ -69,19 +73,36 @@ type watch struct {
 	complained, retrying bool
 
 	lastRecorded, lastStreamed lastMessage
+
+	// lead is the watch of the place in which the process started, and holds the totals. It may be this one.
+	lead *watch
+	// visits are a lead's watches of other places, and left is a visit's Until.
+	visits []*watch
+	left   time.Time
+	pid    int
+	// launches holds the pid of each CLI that was seen in the process's tree, other than below another.
+	launches  map[int]bool
+	inspected time.Time
+	// lostRecords is set once a part of the process's own transcripts could not be read.
+	lostRecords bool
 }
 
 func newWatch(o *Observer, token string, s Subject, a *Adapter) *watch {
 	w := &watch{Subject: s, token: token, observer: o, adapter: a, sessions: map[string]*session{}, dirs: map[string]struct{}{}}
+	w.lead = w
+	if s.Resumes != nil {
+		w.addResumed(s.Resumes.ID)
+	}
 	// A time that was written down with less precision must not seem to precede the start.
 	if a.database != nil {
 		w.store = &database{watch: w, format: a.database, cursors: map[string]int64{}}
 		w.Started = s.Started.Truncate(a.database.unit)
 	} else {
-		w.store = &files{watch: w, format: a.files, logs: map[string]*logFile{}}
+		w.store = &files{watch: w, format: a.files, logs: map[string]*logFile{}, sought: map[string]string{}}
 		w.Started = s.Started.Truncate(time.Millisecond)
 	}
 	w.recorded = newTally(w.Started)
+	w.recorded.earlierCosts = s.EarlierCosts
 	w.streamed = newTally(time.Time{})
 	if zone, err := time.LoadLocation(strings.TrimPrefix(s.Zone, ":")); err == nil && s.Zone != "" {
 		w.recorded.zone, w.streamed.zone = zone, zone
@@ -184,21 +205,32 @@ func (w *watch) countUnreadable(bad int64, err error) {
 
 func (w *watch) totals() Totals {
 	t := combine(w.recorded, w.streamed)
-	t.Transcript, t.LastActivity = w.transcript, w.lastActivity
-	t.Sessions = max(w.ownSessions(), len(w.ids))
+	if w.hasUnstreamedSession() {
+		// The stream's cost is only a part of the whole.
+		t.CostUSD = w.recorded.totals().CostUSD
+	}
+	for _, member := range w.family() {
+		t.Transcript = cmp.Or(t.Transcript, member.transcript)
+		t.LastActivity = later(t.LastActivity, member.lastActivity)
+	}
+	t.Sessions = max(len(w.topSessions()), len(w.ids))
 	t.Claims, t.Ambiguous = w.claims(), w.Claims.Ambiguous
 	if w.final {
 		t.Ending = w.ending(t)
 	}
+	t.Gap = w.gap(t)
 	return t
 }
 
-// ownSessions leaves out those of sub-agents.
-func (w *watch) ownSessions() (n int) {
-	for _, s := range w.sessions {
-		if s.ownership == own && s.parent == "" {
-			n++
+// topSessions returns, by name, the sessions that the process owns in any place. It leaves out those of sub-agents.
+func (w *watch) topSessions() map[string]*session {
+	top := map[string]*session{}
+	for _, member := range w.family() {
+		for name, s := range member.sessions {
+			if s.ownership == own && s.parent == "" {
+				top[name] = s
+			}
 		}
 	}
-	return n
+	return top
 }

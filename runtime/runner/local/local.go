@@ -16,6 +16,7 @@ import (
 	"harness/runtime/runner"
 	"harness/runtime/terminal"
 	"harness/schema"
+	"harness/schema/result"
 )
 
 // transcriptWait bounds the last reading of a transcript, which may be on a mount that does not answer.
@@ -116,6 +117,7 @@ func (r *Runner) Recover(expected map[string]runner.Handle, observer runner.Obse
 			return nil, fmt.Errorf("the checkpoint of process %d: %w", h.Identity.PID, err)
 		}
 		r.remember(h.Token, c)
+		r.transcripts.Inspect(h.Token, h.Identity.PID)
 		r.worktrees.use(h.Token, c.Worktree)
 		isHeld[h.Token] = true
 		started := runner.Started{PID: h.Identity.PID}
@@ -217,6 +219,7 @@ func (r *Runner) finishTranscript(token string) agent.Ending {
 		return totals.Ending
 	case <-time.After(transcriptWait):
 		r.Log.Info("a transcript could not be read to its end, so usage may be short", "level", "warn", "process", token)
+		r.observer.Used(token, agent.Totals{Gap: result.GapTimeout})
 		return agent.Ending{}
 	}
 }

@@ -204,7 +204,9 @@ func (e *exam) checkHarnesses() string {
 			case h.Job && cannotStart(c):
 				level, fix = Fail, "Mend the cause. Its events stay queued, and `harness resume "+h.Name+"` tries again at once."
 			case c.Reason == status.ReasonCostUnknown:
-				level, fix = Fail, `Add a [price."MODEL"] table for its model, or take the cost cap off.`
+				level, fix = Fail, "Do that, or take the cap off."
+			case c.Reason == status.ReasonBudget:
+				fix = "It goes on after midnight. To go on now, raise the cap and save."
 			}
 			if fix != "" {
 				e.add(level, h.Name, h.Name+": "+cmp.Or(c.Message, string(c.Reason)), fix)
