@@ -70,7 +70,7 @@ func (o *Observer) owners(peers []*watch, s *session) (owners []*watch, known bo
 			resumable = true
 		case !w.worksIn(s.dir) && !w.worksAbove(s.dir):
 		case !s.created.Before(w.Started) && !s.created.After(w.Claims.Until):
-		case !w.left.IsZero() && s.created.After(w.left):
+		case !w.left.IsZero() && (s.created.After(w.left) || s.created.Before(w.Started) && s.modified.After(w.left)):
 		case w.Single && slices.Contains(o.justEnded, s.name):
 		case !w.worksIn(s.dir), len(w.ids) > 0, w.Single && (len(w.topSessions()) > 0 || s.created.Before(w.Started)):
 			// It is not that of the process itself, but may be that of a program around it.

@@ -41,6 +41,8 @@ type logFile struct {
 	// use is nil until the session is known to be the watch's own.
 	use   func(gjson.Result)
 	grown bool
+	// pastEarlierRuns is set once a resumed session's first record of this process has been read.
+	pastEarlierRuns bool
 }
 
 func (f *files) concerns(path string) bool {
@@ -175,23 +177,36 @@ func (f *files) read(final bool) {
 				log.use = f.format.reader(f.recorded)
 			}
 			log.grown = false
-			bad, err := log.read(final, func(record gjson.Result) bool {
-				if !record.Get("type").Exists() {
-					f.countUnreadable(1, nil)
-				}
-				log.use(record)
-				if top {
-					f.hear(f.format.message(record))
-				}
-				return true
-			})
-			f.countUnreadable(bad, err)
-			f.lead.lostRecords = f.lead.lostRecords || bad > log.restarts || err != nil && log.offset < s.size
-			log.restarts = 0
+			f.readLog(log, s, final)
 			f.lastActivity = later(f.lastActivity, s.modified)
 			if latest := f.sessions[f.transcript]; top && (latest == nil || s.modified.After(latest.modified)) {
 				f.transcript = path
 			}
 		}
 	}
+}
+
+// readLog adds what is new in an own session's file to the tally.
+func (f *files) readLog(log *logFile, s *session, final bool) {
+	use := func(record gjson.Result) bool {
+		if !record.Get("type").Exists() {
+			f.countUnreadable(1, nil)
+		}
+		log.use(record)
+		if s.parent == "" {
+			f.hear(f.format.message(record))
+		}
+		return true
+	}
+	// A bad line that an earlier run of a resumed session left takes nothing from this one's figures.
+	if s.parent == "" && s.created.Before(f.Started) && !log.pastEarlierRuns {
+		f.countUnreadable(log.read(final, func(record gjson.Result) bool {
+			log.pastEarlierRuns = f.recorded.counts(record.Get("timestamp").Time())
+			return use(record) && !log.pastEarlierRuns
+		}))
+	}
+	log.restarts = 0
+	bad, err := log.read(final, use)
+	f.countUnreadable(bad, err)
+	f.lead.lostRecords = f.lead.lostRecords || bad > log.restarts || err != nil && log.offset < s.size
 }

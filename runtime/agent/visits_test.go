@@ -59,6 +59,7 @@ func TestVisitCountsOnlyWhileItLasted(t *testing.T) {
 	s.Claims.Visits = []Visit{{Root: l.root, Dir: "/x", Since: second(10), Until: second(20)}}
 	l.callsIn("/x", "during", 11, 12)
 	l.callsIn("/x", "after", 21)
+	l.callsIn("/x", "resumed-after", 1, 22)
 	l.Watch("a", s)
 	if got := l.wantCalls("a", 2); got.Gap != "" || !got.Claims.Equal(s.Claims) {
 		t.Errorf("got %+v", got)
@@ -74,6 +75,15 @@ func TestSessionResumedByIDCountsWhereverItBegan(t *testing.T) {
 	s.Claims.Resumed = resumedIDs([]string{"claude", "--resume", id, "-p"})
 	l.Watch("a", s)
 	l.wantCalls("a", 1)
+}
+
+func TestBadLineOfAnEarlierRunIsNoGap(t *testing.T) {
+	l := newLab(t)
+	appendTo(t, l.path("s"), callLine("s", -5)+"{\"type\":\"assi\n"+callLine("s", 1)+callLine("s", 2))
+	l.Watch("a", l.wrapper())
+	if got := l.wantCalls("a", 2); got.Gap != "" {
+		t.Errorf("the gap is %q", got.Gap)
+	}
 }
 
 func TestStepsAreAddedToWhatTheStreamTells(t *testing.T) {
