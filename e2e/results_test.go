@@ -73,6 +73,9 @@ prompt_delivery = "stdin"
 pre_run = ["./install"]
 success_check = ["probe", "record=steps", "print=checking", "--", "{{run.id}}"]`, "./made") +
 		commandTable("next", `triggers = ["run.job"]`, "sh", "-c", `cp "$HARNESS_EVENT_FILE" event.json`))
+	if shown := r.OK("render", "job"); !strings.Contains(shown, `"./install"`) || !strings.HasSuffix(shown, "[4] \"1\"\nprompt (by stdin)\n  the prompt\n") {
+		t.Errorf("render shows %q", shown)
+	}
 	r.OK("trigger", "job")
 	r.Probes("work/steps", 1)
 	r.KillController()

@@ -25,7 +25,9 @@ func (p *planner) admit(firing status.Record) *status.Record {
 	}
 	switch p.def.OnOverlap {
 	case schema.OverlapReplace:
-		queued := slices.DeleteFunc(p.queuedInGroup(firing.Group), func(r *status.Record) bool { return r.ReplyTo != 0 })
+		// What a person has asked for is not dropped for a firing that may never be approved.
+		spared := func(r *status.Record) bool { return r.ReplyTo != 0 || r.Approved && p.needsApproval(&firing) }
+		queued := slices.DeleteFunc(p.queuedInGroup(firing.Group), spared)
 		for _, old := range queued[:max(0, len(queued)+1-p.groupLimit())] {
 			p.finish(p.dequeue(slices.Index(p.state.Queue, old)), status.RunReplaced, status.ReasonReplaced)
 		}
@@ -33,7 +35,7 @@ func (p *planner) admit(firing status.Record) *status.Record {
 		ahead := len(p.inFlightInGroup(firing.Group))
 		// Under a hold nothing queued is about to run, and events go on queueing.
 		if p.whyQueueWaits() == nil {
-			ahead += len(p.queuedInGroup(firing.Group))
+			ahead += len(slices.DeleteFunc(p.queuedInGroup(firing.Group), awaitsApproval))
 		}
 		if ahead >= p.groupLimit() {
 			return p.skip(firing, status.ReasonOverlap)

@@ -45,6 +45,8 @@ var definitions = []string{
 	hooked + "operating_hours = 'TZ=UTC 09:10-12:00'",
 	hooked + "group_by = ['number']\nmax_parallel = 2\non_overlap = 'replace'",
 	hooked + "group_by = ['number']\nmax_parallel = 3\nstall_timeout = '3m'",
+	approving + "restart = 'on-failure'\nmax_parallel = 2",
+	approving + "schedule = '*/5 * * * *'\non_overlap = 'replace'",
 	looped,
 	looped + "restart = 'on-failure'\nmax_restarts = 1\nmax_parallel = 2",
 	agent + "max_runs_per_day = 3\nmax_parallel = 2",
@@ -120,6 +122,9 @@ func (a *auditor) checkStart(proc Process) {
 		a.t.Fatalf("run %d starts as %s, and did as %s", proc.Run.RunID, proc.Token, earlier)
 	}
 	a.started[proc.Run.RunID] = proc.Token
+	if def.Approval != "" && !proc.Run.Approved {
+		a.t.Fatalf("run %d starts with no approval", proc.Run.RunID)
+	}
 	today := a.o.Today
 	tooMany := def.MaxRunsPerDay > 0 && today.Runs > def.MaxRunsPerDay
 	tooDear := def.DailyCostUSD > 0 && today.CostUSD != nil && *today.CostUSD >= def.DailyCostUSD
@@ -205,6 +210,7 @@ type move struct {
 func (a *auditor) moves() map[string]move {
 	isJob := a.d.Def != nil && a.d.Def.IsJob()
 	running := len(a.o.Processes) > 0
+	awaiting := a.awaitingApproval()
 	process := func(t *rapid.T) int { return rapid.IntRange(0, len(a.o.Processes)-1).Draw(t, "process") }
 	seconds := func(t *rapid.T, from, to int) time.Duration {
 		return time.Duration(rapid.IntRange(from, to).Draw(t, "seconds")) * time.Second
@@ -226,6 +232,10 @@ func (a *auditor) moves() map[string]move {
 		"stop":    {true, func(*rapid.T) { a.order(Cancel()) }},
 		"resume":  {isJob, func(*rapid.T) { a.order(Resume()) }},
 		"reboot":  {true, func(t *rapid.T) { a.reboot(seconds(t, 0, 7200)) }},
+		"approve": {len(awaiting) > 0, func(t *rapid.T) { a.order(Approve(rapid.SampledFrom(awaiting).Draw(t, "run"))) }},
+		"stop --run": {isJob && a.o.LastRunID > 0, func(t *rapid.T) {
+			a.order(CancelRun(rapid.Int64Range(1, a.o.LastRunID).Draw(t, "run"), status.ReasonStopped))
+		}},
 		"burst": {isJob, func(t *rapid.T) {
 			for range 3 {
 				a.fire(firing(t))
@@ -246,9 +256,9 @@ func (a *auditor) moves() map[string]move {
 			spent := a.o.Processes[0].Counted
 			a.use(spent.Tokens+200, new(spent.CostUSD+0.7))
 		}},
-		"quota": {running, func(t *rapid.T) {
+		"refusal": {running, func(t *rapid.T) {
 			i := process(t)
-			a.o.Processes[i].Meter.Model = &Model{ErrorClass: "quota"}
+			a.o.Processes[i].Meter.Model = &Model{ErrorClass: rapid.SampledFrom([]string{"quota", "auth"}).Draw(t, "class")}
 			a.exitOf(i, 1)
 		}},
 		"controller restart": {true, func(*rapid.T) {
@@ -288,6 +298,15 @@ func (a *auditor) needingRetry() (runs []status.Record) {
 	return runs
 }
 
+func (a *auditor) awaitingApproval() (ids []int64) {
+	for _, r := range a.o.Queue {
+		if awaitsApproval(r) {
+			ids = append(ids, r.RunID)
+		}
+	}
+	return ids
+}
+
 func (a *auditor) retryFailed() {
 	result, _ := Retry(a.d, a.o, a.w, a.needingRetry())
 	a.take(result)
@@ -298,6 +317,9 @@ func (a *auditor) drainQueue() {
 	for i := 0; len(a.o.Queue)+len(a.o.Processes) > 0; i++ {
 		if i > 5000 {
 			a.t.Fatalf("the queue does not drain: %+v", a.last.Status)
+		}
+		for _, id := range a.awaitingApproval() {
+			a.order(Approve(id))
 		}
 		if len(a.o.Processes) > 0 {
 			a.exit(0)

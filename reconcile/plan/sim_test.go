@@ -203,7 +203,7 @@ func (s *sim) reload() {
 		s.t.Fatalf("%v", err)
 	}
 	for _, r := range s.records {
-		if r.Phase == status.PhaseQueued {
+		if r.Phase == status.PhaseQueued || awaitsApproval(&r) {
 			o.Queue = append(o.Queue, &r)
 		}
 	}

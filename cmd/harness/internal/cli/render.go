@@ -32,7 +32,9 @@ func init() { register(renderCommand) }
 type rendering struct {
 	Harness        string            `json:"harness"`
 	Workdir        string            `json:"workdir"`
+	PreRun         []string          `json:"pre_run,omitempty"`
 	Argv           []string          `json:"argv"`
+	SuccessCheck   []string          `json:"success_check,omitempty"`
 	Prompt         string            `json:"prompt,omitempty"`
 	PromptDelivery schema.Delivery   `json:"prompt_delivery,omitempty"`
 	Untrusted      []template.Fenced `json:"untrusted,omitempty"`
@@ -68,7 +70,11 @@ the event if there is one, else by its schedule, else by hand.`,
 				return err
 			}
 			mask := reconcile.Masker(config)
-			r := rendering{h.Name, mask.String(command.Dir), mask.Args(command.Argv), mask.String(command.Prompt), h.PromptDelivery, command.Fenced}
+			r := rendering{
+				Harness: h.Name, Workdir: mask.String(command.Dir),
+				PreRun: mask.Args(command.PreRun), Argv: mask.Args(command.Argv), SuccessCheck: mask.Args(command.SuccessCheck),
+				Prompt: mask.String(command.Prompt), PromptDelivery: h.PromptDelivery, Untrusted: command.Fenced,
+			}
 			if i := slices.Index(command.Argv, command.Prompt); i >= 0 {
 				r.Argv[i] = r.Prompt // what a prompt says about options is prose
 			}
@@ -173,12 +179,21 @@ func (a *app) lastRunID(name string) (int64, error) {
 }
 
 func (a *app) printRendering(r rendering) {
-	a.out.Printf("%v %s\n%v\n", text.Bold.Of("workdir"), r.Workdir, text.Bold.Of("argv"))
-	for i, arg := range r.Argv {
-		a.out.Printf("  %v %s\n", text.Dim.Of(fmt.Sprintf("[%d]", i)), strconv.Quote(arg))
-	}
+	a.out.Printf("%v %s\n", text.Bold.Of("workdir"), r.Workdir)
+	a.printArgv("pre_run", r.PreRun)
+	a.printArgv("argv", r.Argv)
+	a.printArgv("success_check", r.SuccessCheck)
 	if r.Prompt != "" {
 		a.out.Printf("%v (by %s)\n", text.Bold.Of("prompt"), string(cmp.Or(r.PromptDelivery, schema.DeliverArgv)))
 		a.out.Lines("  ", strings.TrimRight(r.Prompt, "\r\n"))
+	}
+}
+
+func (a *app) printArgv(key string, argv []string) {
+	if len(argv) > 0 {
+		a.out.Printf("%v\n", text.Bold.Of(key))
+	}
+	for i, arg := range argv {
+		a.out.Printf("  %v %s\n", text.Dim.Of(fmt.Sprintf("[%d]", i)), strconv.Quote(arg))
 	}
 }

@@ -47,7 +47,12 @@ func (e *exam) checkExecutables() string {
 			e.add(Fail, h.Name, err.Error(), "Mend the file, or take env_file out.")
 			continue
 		}
-		look(h.Name, h.Name, program(h), h.Workdir, env)
+		if h.PreRun != nil {
+			// It may be what installs the other programs.
+			look(h.Name, h.Name+"'s pre_run", h.PreRun[0], h.Workdir, env)
+		} else {
+			look(h.Name, h.Name, program(h), h.Workdir, env)
+		}
 		if h.Health != nil && h.Health.Argv != nil {
 			look(h.Name, h.Name+"'s health check", h.Health.Argv[0], h.Workdir, env)
 		}
