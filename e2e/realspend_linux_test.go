@@ -183,6 +183,8 @@ func realCrushWithoutPrice(t *testing.T) {
 		}
 		return mock.Reply{Command: fmt.Sprint("sleep 0.1; echo ", req.Results)}
 	})
+	// Some releases use this directory above the workdir, and others make their own.
+	r.Write(".crush/README", "")
 	config := ".config/crush/crush.json"
 	r.Write(config, strings.ReplaceAll(r.Read(config), `"model":"usual"`, `"model":"free"`))
 	r.Start(agentJob("a", "crush", "Go on without end.", "max_cost_usd = 10"))

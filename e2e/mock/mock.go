@@ -50,7 +50,7 @@ type Reply struct {
 	Command   string
 	Tool      string
 	Arguments map[string]any
-	Text string
+	Text      string
 	// MoreInput is reported on top of InputTokens, so that a conversation seems to fill its context.
 	MoreInput int
 }
