@@ -190,7 +190,7 @@ max_parallel = 2
 		}
 	}
 	r.OK("trigger", "denied")
-	if used := usageOf(t, r.WaitRun("denied", 1, "success")); used.DeniedTools != 1 || r.Exists("repo/forbidden") {
+	if used := usageOf(t, r.WaitRun("denied", 1, "needs_human")); used.DeniedTools != 1 || r.Exists("repo/forbidden") {
 		t.Errorf("usage %+v", used)
 	}
 	wantShown(t, r.OK("runs", "denied"), "1 tool call denied")
