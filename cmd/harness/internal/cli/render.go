@@ -17,6 +17,8 @@ import (
 	"harness/cmd/harness/internal/api"
 	"harness/cmd/harness/internal/text"
 	"harness/reconcile"
+	"harness/reconcile/plan"
+	"harness/runtime/agent"
 	"harness/runtime/launch"
 	"harness/schema"
 	"harness/schema/template"
@@ -113,8 +115,9 @@ func joinProblems(problems []schema.Problem) error {
 // nextRequest describes the spawn that would come next.
 func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile string) (launch.Request, error) {
 	state := a.places.State
+	_, priced := plan.PriceOf(config.Prices, h.Model)
 	r := launch.Request{
-		Harness:    h.Harness,
+		Harness:    agent.ToLaunch(h.Harness, priced),
 		PackageDir: h.PackageDir,
 		PromptFile: state.Prompt(h.Name),
 		Environ:    os.Environ(),
