@@ -34,6 +34,8 @@ type savedState struct {
 	Daemon string `json:"keeper"`
 	// Watched lists the runs that clients wait on.
 	Watched []int64 `json:"watched,omitempty"`
+	// Takeovers lists those of its runs.
+	Takeovers []*plan.Takeover `json:"takeovers,omitempty"`
 	// Alerts is present in format 1 only, for those that had not reached its outbox.
 	Alerts []status.Alert `json:"alerts,omitempty"`
 }
@@ -160,7 +162,9 @@ func (c *Controller) writeState(tx *store.Tx, h *harness) {
 	default:
 		return // the name has been declared again since
 	}
-	data, err := json.Marshal(savedState{Observed: h.observed, Daemon: c.opts.Daemon, Watched: slices.Sorted(maps.Keys(h.watchers))})
+	data, err := json.Marshal(savedState{
+		Observed: h.observed, Daemon: c.opts.Daemon, Watched: slices.Sorted(maps.Keys(h.watchers)), Takeovers: c.takeoversOf(h),
+	})
 	tx.Fail(err)
 	tx.PutState(store.State{Harness: h.name, Data: data})
 	for _, id := range slices.Sorted(maps.Keys(h.unsavedRuns)) {

@@ -21,6 +21,8 @@ type fleet struct {
 	blocked map[*harness]struct{}
 	// dependents holds, by name, the residents whose process has that name in "after".
 	dependents map[string]map[*harness]struct{}
+	// takeovers has an entry for each client that holds one.
+	takeovers []*plan.Takeover
 
 	// day, cost and quota are recomputed when stale.
 	stale bool
@@ -62,7 +64,7 @@ func (c *Controller) world() plan.World {
 	return plan.World{
 		Wall: c.clock.wall, Awake: c.clock.awake, Woke: c.clock.woke, Epoch: c.epoch, Handle: c.handle, WorktreeFor: c.runner.WorktreeFor,
 		Draining: c.draining, FleetCost: c.fleet.cost, FleetCap: c.config.Daemon.DailyCostUSD, Prices: c.config.Prices,
-		ZoneChanged: c.clock.zoneChanged,
+		ZoneChanged: c.clock.zoneChanged, Takeovers: c.fleet.takeovers,
 	}
 }
 

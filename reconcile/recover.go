@@ -112,6 +112,9 @@ func (c *Controller) loadStates() (fromEarlierDaemon []*harness, err error) {
 		for _, id := range saved.Watched {
 			c.watch(status.RunRef{Harness: h.name, ID: id}, rewatchOver)
 		}
+		for _, takeover := range saved.Takeovers {
+			c.holdFor(takeover, rewatchOver)
+		}
 	}
 	return fromEarlierDaemon, nil
 }

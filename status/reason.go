@@ -44,6 +44,7 @@ const (
 	ReasonOverlap       Reason = "overlap"
 	ReasonQueueFull     Reason = "queue_full"
 	ReasonPaused        Reason = "paused"
+	ReasonTakenOver     Reason = "taken_over"
 	ReasonUnresolved    Reason = "template_unresolved"
 	ReasonTimeout       Reason = "timeout"
 	ReasonStalled       Reason = "stalled"

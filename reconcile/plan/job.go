@@ -90,7 +90,7 @@ func (p *planner) startQueued() *Status {
 	for len(s.Processes) < p.def.MaxParallel && p.hold() == nil {
 		i := p.nextToStart()
 		if i < 0 {
-			return nil
+			return p.takeoverStatus()
 		}
 		if s.Queue[i].Reason == status.ReasonRetry && p.waitUntil(s.Backoff.RetryAt) {
 			return &Status{
@@ -117,7 +117,7 @@ func (p *planner) nextToStart() int {
 	held := p.waitForStartHold()
 	return slices.IndexFunc(p.state.Queue, func(r *status.Record) bool {
 		byHand := r.Trigger == status.ByManual || r.Trigger == status.ByReply || r.Reason == status.ReasonRestarted
-		if awaitsApproval(r) || p.replyMustWait(r) || (closed && !byHand) || (held && !isBareTrigger(r)) {
+		if awaitsApproval(r) || p.replyMustWait(r) || p.takeoverBefore(r) != nil || (closed && !byHand) || (held && !isBareTrigger(r)) {
 			return false
 		}
 		return len(p.inFlightInGroup(r.Group)) < p.groupLimit()

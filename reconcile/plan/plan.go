@@ -58,6 +58,8 @@ type World struct {
 	Dependents []string
 	// QuotaUntil is when the usage limit of the harness's quota_group resets.
 	QuotaUntil time.Time
+	// Takeovers lists those of every harness.
+	Takeovers []*Takeover
 	// FleetCost is today's cost of all harnesses, and FleetCap its cap or 0.
 	FleetCost, FleetCap float64
 	Prices              map[string]schema.Price

@@ -15,7 +15,17 @@ func (c *Client) TriggerAndKeep(ctx context.Context, name string, event io.Reade
 	return c.postAndKeep(ctx, harnessPath(name)+"/trigger", event)
 }
 
-func (c *Client) postAndKeep(ctx context.Context, path string, body any) (run status.Record, err error) {
+// TakeOver returns a finished run. Until ctx ends, the daemon does not prune it, and starts no run in its tree or conversation.
+func (c *Client) TakeOver(ctx context.Context, run status.RunRef) (status.Record, error) {
+	return c.hold(ctx, runPath(run)+"/takeover", nil, http.MethodPost, "/takeover")
+}
+
+func (c *Client) postAndKeep(ctx context.Context, path string, body any) (status.Record, error) {
+	return c.hold(ctx, path, body, http.MethodGet, "")
+}
+
+// hold posts to path and holds the reply open. It asks each later controller with that method, at the run's path and suffix.
+func (c *Client) hold(ctx context.Context, path string, body any, method, suffix string) (run status.Record, err error) {
 	resp, err := c.send(ctx, http.MethodPost, path+"?keep=1", body, nil)
 	if err != nil {
 		return run, err
@@ -24,14 +34,13 @@ func (c *Client) postAndKeep(ctx context.Context, path string, body any) (run st
 		_ = resp.Body.Close()
 		return run, c.explain(ctx, err)
 	}
-	go c.keep(ctx, run.Ref(), resp)
+	go c.keep(ctx, method, runPath(run.Ref())+suffix+"?keep=1", resp)
 	return run, nil
 }
 
 // keep holds a reply open, and asks for another whenever the controller is replaced.
-func (c *Client) keep(ctx context.Context, run status.RunRef, resp *http.Response) {
-	path := runPath(run) + "?keep=1"
-	for err := error(nil); err == nil || Transient(err); resp, err = c.send(ctx, http.MethodGet, path, nil, nil) {
+func (c *Client) keep(ctx context.Context, method, path string, resp *http.Response) {
+	for err := error(nil); err == nil || Transient(err); resp, err = c.send(ctx, method, path, nil, nil) {
 		if err == nil {
 			_, _ = io.Copy(io.Discard, resp.Body)
 			_ = resp.Body.Close()

@@ -162,3 +162,16 @@ func (s *Server) replyToRun(w http.ResponseWriter, r *http.Request) error {
 		return s.Controller.Reply(run, in.Text, keepUntil)
 	})
 }
+
+func (s *Server) takeOver(w http.ResponseWriter, r *http.Request) error {
+	run, err := runInPath(r)
+	if err != nil {
+		return err
+	}
+	if !queryFlag(r, "keep") {
+		return reconcile.Refuse(reconcile.ErrInvalid, "a takeover lasts while its reply is open; add ?keep=1")
+	}
+	return s.replyWithRun(w, r, func(keepUntil <-chan struct{}) (status.Record, error) {
+		return s.Controller.TakeOver(run, keepUntil)
+	})
+}
