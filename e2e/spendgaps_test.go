@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"runtime"
+	"strings"
 	"testing"
 )
 
@@ -71,4 +72,21 @@ func TestDoctorNamesAJobThatADailyCapHolds(t *testing.T) {
 	r.OK("trigger", "a")
 	waitHeld(r, "a", "daily_cost_usd")
 	wantShown(t, r.Run("doctor").Stdout, "daily_cost_usd ($1) is spent", "raise the cap")
+}
+
+func TestSpendClaudeIsToldOfTheCapUnlessItsModelHasAPrice(t *testing.T) {
+	r := stubRig(t, "#!/bin/sh\necho \"$*\" >~/args-$HARNESS_RUN_ID-$MODEL; exit 1\n", "claude")
+	job := func(model string) string {
+		return agentJob(model, "claude-code", "go", fmt.Sprintf("model = %q\nmax_cost_usd = 1\nenv = { MODEL = %[1]q }", model))
+	}
+	r.Start("[price.priced]\ninput = 1\noutput = 1\n" + job("priced") + job("fable"))
+	for model, want := range map[string]bool{"priced": false, "fable": true} {
+		r.OK("trigger", model)
+		r.WaitRun(model, 1, "failed")
+		for _, argv := range []string{r.Read("args-1-" + model), r.OK("render", model)} {
+			if strings.Contains(argv, "--max-budget-usd") != want {
+				t.Errorf("%s runs %s", model, argv)
+			}
+		}
+	}
 }
