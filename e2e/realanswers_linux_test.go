@@ -33,6 +33,19 @@ func TestRealAnswers(t *testing.T) {
 			t.Run(a.kind+"_result_without_auto_accept", func(t *testing.T) { realNarrowGrant(t, a) })
 		}
 	}
+	t.Run("codex_commits_in_a_checkout", realCodexCommit)
+}
+
+func realCodexCommit(t *testing.T) {
+	r, _ := realRig(t, "codex", func(req mock.Request) mock.Reply {
+		return mock.RunThenSay(req, "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m work", "Done.")
+	})
+	closeTemp(r)
+	r.Commit("repo", "sub/README", "")
+	r.Start(agentJob("a", "codex", "Commit.", "auto_accept = true\nworkdir = \"~/repo/sub\""))
+	r.OK("trigger", "a")
+	r.WaitRun("a", 1, "success")
+	wantShown(t, r.Git("repo", "log", "--format=%s"), "work")
 }
 
 var stepPattern = regexp.MustCompile(`step-(\d|reply)`)
