@@ -79,7 +79,9 @@ func TestDashboardCountsWhatIsHeldPausedOrWaiting(t *testing.T) {
 	screenMatches(term, `(?s)1 of 1 .*▸ asker .*1 for you.*!✓`)
 	term.Type(keyEnter)
 	screenMatches(term, `▸ +#1 +! needs_human .*Which column\?`)
-	term.Type("ry")
+	term.Type("x")
+	term.Shows("dismiss asker #1?")
+	term.Type("y")
 	screenMatches(term, `harness +1 held`)
 }
 

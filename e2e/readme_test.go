@@ -12,7 +12,7 @@ func TestReadmeQuickStart(t *testing.T) {
 	r := rig.New(t)
 	r.Save(rig.Examples(t, "README.md", "toml")[0])
 	got := r.Exec(r.Program("sh", "-ec", rig.Examples(t, "README.md", "sh")[1]))
-	if got.Code != 0 || !strings.Contains(got.Stdout, "report 1 for 20") {
+	if got.Code != 0 || !strings.Contains(got.Stdout, "digest 1 for 20") {
 		t.Fatal(got)
 	}
 	r.WaitState("clock", "running")

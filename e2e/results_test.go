@@ -172,3 +172,25 @@ func TestStopRunCancelsThatRunAlone(t *testing.T) {
 		r.WaitRun("job", i+1, outcome)
 	}
 }
+
+func TestADismissedRunNeedsNobody(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Start(commandTable("asks", `triggers = ["manual"]`, "sh", "-c", `echo '{"verdict": "needs_human"}' > "$HARNESS_RESULT_FILE"`) +
+		commandTable("fails", `triggers = ["manual"]`, "false"))
+	for job, outcome := range map[string]string{"asks": "needs_human", "fails": "failed"} {
+		r.OK("trigger", job)
+		r.WaitRun(job, 1, outcome)
+	}
+	if report := r.OK("report"); !strings.HasPrefix(report, "2 need you") {
+		t.Fatalf("the report is %q", report)
+	}
+	r.OK("dismiss", "asks", "1")
+	r.OK("dismiss", "fails", "1")
+	if report := r.OK("report"); !strings.HasPrefix(report, "Nothing needs you") || !strings.Contains(report, "needs_human") {
+		t.Errorf("the report is %q", report)
+	}
+	if said := r.OK("retry", "fails", "--failed"); !strings.Contains(said, "no failed run") {
+		t.Errorf("retry says %q", said)
+	}
+}

@@ -34,8 +34,12 @@ func (c *Controller) apply(t *turn, h *harness, result plan.Result) {
 		case plan.WriteRunning:
 			h.unsavedRuns[a.Record.RunID] = a.Record
 			ch.afterCommit(func() { c.announceRun(a.Record) })
-		case plan.WriteRetried:
+		case plan.Rewrite:
 			c.writeRun(t, ch, a.Record)
+			// A retry or a reply is announced as a run of its own.
+			if a.Record.Dismissed {
+				ch.afterCommit(func() { c.announceRecord(a.Record) })
+			}
 		case plan.PlaceEvent:
 			c.expectEvent(t, ch, a.Record)
 		case plan.KeepConversation:
@@ -62,7 +66,7 @@ func (c *Controller) writeRun(t *turn, ch *change, r *status.Record) {
 	if r.EventID == "" {
 		return
 	}
-	if r.Retried || r.Unhandled() {
+	if r.FollowedUp() || r.Unhandled() {
 		c.checkRetained(owner)
 	}
 	// A run that could make nothing of its event has missed it, until it is retried.
@@ -71,9 +75,13 @@ func (c *Controller) writeRun(t *turn, ch *change, r *status.Record) {
 	}
 }
 
+func (c *Controller) announceRecord(r *status.Record) {
+	c.opts.Statuses.Announce(status.Change{At: c.clock.wall, Kind: status.RunChanged, Harness: r.Harness, Run: r})
+}
+
 // announceRun tells the change feed of a record that is committed, and the metrics and the log of its end.
 func (c *Controller) announceRun(r *status.Record) {
-	c.opts.Statuses.Announce(status.Change{At: c.clock.wall, Kind: status.RunChanged, Harness: r.Harness, Run: r})
+	c.announceRecord(r)
 	if !r.Finished() {
 		return
 	}

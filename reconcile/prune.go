@@ -115,7 +115,7 @@ func (c *Controller) finishPruning(p pruning) {
 		c.removeWorktrees(p.worktrees)
 		if slices.ContainsFunc(p.retained, func(r status.Record) bool { return r.KeptForWork }) {
 			// By the next turn, the runs that ended in this one have let go of their trees.
-			c.notify(c.wakeReview)
+			c.notify(func() { signal(c.workRetained) })
 		}
 	})
 	for _, r := range p.deleted {

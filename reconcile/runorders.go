@@ -14,35 +14,50 @@ const maxReply = 120 << 10
 
 // Approve lets a run that awaits approval go on.
 func (c *Controller) Approve(run status.RunRef) (status.Record, error) {
-	return c.orderRun(run, mustAwaitApproval, plan.Approve(run.ID))
+	return c.orderRun(run, func(r status.Record) (plan.Step, error) {
+		return plan.Approve(run.ID), mustAwaitApproval(&r)
+	})
 }
 
 // Reject cancels a run that awaits approval.
 func (c *Controller) Reject(run status.RunRef) (status.Record, error) {
-	return c.orderRun(run, mustAwaitApproval, plan.CancelRun(run.ID, status.ReasonNotApproved))
+	return c.orderRun(run, func(r status.Record) (plan.Step, error) {
+		return plan.CancelRun(run.ID, status.ReasonNotApproved), mustAwaitApproval(&r)
+	})
 }
 
 // StopRun cancels one run, in the queue or in flight.
 func (c *Controller) StopRun(run status.RunRef) (status.Record, error) {
-	return c.orderRun(run, mustBeUnfinished, plan.CancelRun(run.ID, status.ReasonStopped))
+	return c.orderRun(run, func(r status.Record) (plan.Step, error) {
+		if r.Finished() {
+			return nil, Refuse(ErrConflict, "run %d of %q has ended already, as %s", r.RunID, r.Harness, r.Outcome)
+		}
+		return plan.CancelRun(run.ID, status.ReasonStopped), nil
+	})
+}
+
+// Dismiss takes a finished run off the list of what needs a person.
+func (c *Controller) Dismiss(run status.RunRef) (status.Record, error) {
+	return c.orderRun(run, func(r status.Record) (plan.Step, error) {
+		if !r.Finished() {
+			return nil, Refuse(ErrConflict, "run %d of %q is still %s; `harness stop %[2]s --run %[1]d` cancels it", r.RunID, r.Harness, r.Phase)
+		}
+		return plan.Dismiss(r), nil
+	})
 }
 
 func mustAwaitApproval(r *status.Record) error {
-	if r.Phase != status.PhaseAwaitingApproval {
-		return Refuse(ErrConflict, "run %d of %q does not await approval: it reads %s", r.RunID, r.Harness, r.Word())
+	switch {
+	case r.Phase == status.PhaseAwaitingApproval:
+		return nil
+	case r.WaitsForPerson():
+		return Refuse(ErrConflict, "run %d of %q does not await approval: it has ended, and needs `harness reply`, `retry` or `dismiss`", r.RunID, r.Harness)
 	}
-	return nil
+	return Refuse(ErrConflict, "run %d of %q does not await approval: it reads %s", r.RunID, r.Harness, r.Word())
 }
 
-func mustBeUnfinished(r *status.Record) error {
-	if r.Finished() {
-		return Refuse(ErrConflict, "run %d of %q has ended already, as %s", r.RunID, r.Harness, r.Outcome)
-	}
-	return nil
-}
-
-// orderRun takes a step if check allows it, and returns the run's record as it then is.
-func (c *Controller) orderRun(run status.RunRef, check func(*status.Record) error, step plan.Step) (r status.Record, err error) {
+// orderRun takes the step that stepFor gives for a run, and returns the run's record as it then is.
+func (c *Controller) orderRun(run status.RunRef, stepFor func(status.Record) (plan.Step, error)) (r status.Record, err error) {
 	err = c.call(func(t *turn) error {
 		h := c.harnesses[run.Harness]
 		if h == nil {
@@ -51,7 +66,8 @@ func (c *Controller) orderRun(run status.RunRef, check func(*status.Record) erro
 		if r, err = t.durableTx().Run(run); err != nil {
 			return err
 		}
-		if err := check(&r); err != nil {
+		step, err := stepFor(r)
+		if err != nil {
 			return err
 		}
 		c.step(t, h, step)

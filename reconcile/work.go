@@ -43,13 +43,6 @@ func (c *Controller) reviewWork() {
 	}
 }
 
-func (c *Controller) wakeReview() {
-	select {
-	case c.workRetained <- struct{}{}:
-	default:
-	}
-}
-
 // pruneWork removes a run's worktree and changes, but for what is still needed or holds the only copy of some work.
 func (c *Controller) pruneWork(r *status.Record) (freedBytes int64, kept bool) {
 	if c.awaitsRestoring(r.Worktree) {

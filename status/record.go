@@ -106,6 +106,8 @@ type Record struct {
 	StartFailures int `json:"start_failures,omitempty"`
 	// Retried is true once another run repeats this one, or replies to it.
 	Retried bool `json:"retried,omitempty"`
+	// Dismissed is true once a person has said that the run needs no reply or retry.
+	Dismissed bool `json:"dismissed,omitempty"`
 	// Approved is true once a person has let the run, or the one that it repeats, go on.
 	Approved bool `json:"approved,omitempty"`
 
@@ -151,10 +153,13 @@ func (r *Record) Word() string {
 	return string(r.Phase)
 }
 
+// FollowedUp reports whether the run has been retried, replied to or dismissed.
+func (r *Record) FollowedUp() bool { return r.Retried || r.Dismissed }
+
 // NeedsRetry reports whether `retry --failed` repeats the run.
 func (r *Record) NeedsRetry() bool {
 	switch {
-	case r.Retried || r.Reason == ReasonEventLost:
+	case r.FollowedUp() || r.Reason == ReasonEventLost:
 		return false
 	case r.Reason == ReasonRecordLost:
 		// One that started may well have succeeded.
@@ -165,9 +170,9 @@ func (r *Record) NeedsRetry() bool {
 	return r.Outcome == RunFailed || r.Outcome == RunTimedOut || r.Outcome == RunInterrupted
 }
 
-// WaitsForPerson reports whether the run awaits approval, or needs a human and has had no reply or retry.
+// WaitsForPerson reports whether the run awaits approval, or needs a human and has not been followed up.
 func (r *Record) WaitsForPerson() bool {
-	return r.Phase == PhaseAwaitingApproval || r.Outcome == RunNeedsHuman && !r.Retried
+	return r.Phase == PhaseAwaitingApproval || r.Outcome == RunNeedsHuman && !r.FollowedUp()
 }
 
 // Unhandled reports whether the run's event has not been dealt with. keep_runs spares such an event.

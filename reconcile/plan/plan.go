@@ -83,8 +83,8 @@ const (
 	Write Op = "write"
 	// WriteRunning stores Record, whose process has started. Recovery does not depend on it.
 	WriteRunning Op = "write running"
-	// WriteRetried stores Record, which had finished before and is now repeated.
-	WriteRetried Op = "write retried"
+	// Rewrite stores Record, which had finished before and is now repeated or dismissed.
+	Rewrite Op = "rewrite"
 	// PlaceEvent gives the new Record its event file.
 	PlaceEvent Op = "place event"
 	// KeepConversation remembers the session of Record, for the next run of its group.

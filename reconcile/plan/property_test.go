@@ -94,7 +94,7 @@ func (a *auditor) checkAction(action Action) {
 		if proc := action.Process; proc.Started == nil || proc.Stop != nil {
 			a.t.Fatalf("%s is probed although it is not running", proc.Token)
 		}
-	case Write, WriteRunning, WriteRetried:
+	case Write, WriteRunning, Rewrite:
 		a.checkRecord(action.Record)
 	case Chain:
 		r := action.Record

@@ -49,6 +49,12 @@ func (p *planner) replaceLastRun(r *status.Record) {
 	}
 }
 
+// rewrite stores a new version of a record that had finished.
+func (p *planner) rewrite(r *status.Record) {
+	p.replaceLastRun(r)
+	p.do(Action{Op: Rewrite, Record: r})
+}
+
 // finish gives a record its outcome and its last phase.
 func (p *planner) finish(r status.Record, outcome status.Outcome, why status.Reason) *status.Record {
 	r.Phase = status.PhaseFinished

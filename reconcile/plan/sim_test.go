@@ -86,7 +86,7 @@ func (s *sim) take(r Result) {
 		if s.onAction != nil {
 			s.onAction(a)
 		}
-		if a.Op == Write || a.Op == WriteRunning || a.Op == WriteRetried {
+		if a.Op == Write || a.Op == WriteRunning || a.Op == Rewrite {
 			s.records[a.Record.RunID] = *a.Record
 		}
 	}

@@ -75,8 +75,7 @@ func Retry(d Desired, o Observed, w World, runs []status.Record) (Result, []stat
 			continue
 		}
 		old.Retried = true
-		p.replaceLastRun(&old)
-		p.do(Action{Op: WriteRetried, Record: &old})
+		p.rewrite(&old)
 		records[i] = *p.enqueueNew(p.repeatOf(&old, status.ReasonRestarted))
 	}
 	return p.end(), records
@@ -92,10 +91,15 @@ func Reply(d Desired, o Observed, w World, earlier, firing status.Record) (Resul
 	firing.Worktree = earlier.Worktree
 	firing.SharesWorktree = earlier.Worktree != ""
 	earlier.Retried = true
-	p.replaceLastRun(&earlier)
-	p.do(Action{Op: WriteRetried, Record: &earlier})
+	p.rewrite(&earlier)
 	r := p.enqueueNew(firing)
 	return p.end(), r
+}
+
+// Dismiss notes that a finished run needs nothing more of a person.
+func Dismiss(r status.Record) Step {
+	r.Dismissed = true
+	return step(func(p *planner) { p.rewrite(&r) })
 }
 
 // Forget is `rm`: it drops the history, but not the counters that keep ids

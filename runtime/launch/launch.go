@@ -165,9 +165,9 @@ func (r *Request) hasTemplate() bool {
 	return r.Harness.PromptTemplate != "" || r.Harness.PromptTemplateFile != ""
 }
 
-// asksForResult reports whether the harness's template tells the agent of the result file.
+// asksForResult reports whether the harness's prompt or template tells the agent of the result file.
 func (r *Request) asksForResult(text string) bool {
-	return r.hasTemplate() && strings.Contains(text, "run.result_")
+	return r.hasTemplate() && strings.Contains(text, "run.result_") || strings.Contains(text, "HARNESS_RESULT_FILE")
 }
 
 func (r *Request) prompt(text, where string, values template.Values) (string, []template.Fenced, error) {

@@ -81,7 +81,7 @@ func (r *Reader) needs(ended []status.Record, since time.Time) ([]Need, error) {
 }
 
 func isOpenFailure(r *status.Record) bool {
-	return r.NeedsRetry() || !r.Retried && (r.Outcome == status.RunFailed || r.Outcome == status.RunBudgetExceeded)
+	return r.NeedsRetry() || !r.FollowedUp() && (r.Outcome == status.RunFailed || r.Outcome == status.RunBudgetExceeded)
 }
 
 // openFailures picks the failures among runs that are in the order of their ends. Runs of a job that have

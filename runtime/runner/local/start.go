@@ -198,7 +198,6 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 			r.Logs.Note(p.logs, p.command.Note)
 		}
 		r.transcripts.Inspect(req.Token, identity.PID)
-		r.transcripts.Inspect(req.Token, identity.PID)
 		return runner.Started{PID: identity.PID, Fenced: p.command.Fenced}, nil
 	}
 	if p.subject != nil {

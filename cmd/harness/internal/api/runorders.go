@@ -12,6 +12,7 @@ import (
 const (
 	Approve Verb = "approve"
 	Reject  Verb = "reject"
+	Dismiss Verb = "dismiss"
 )
 
 // Reply is the body of POST /v1/harnesses/{name}/runs/{id}/reply.
@@ -23,7 +24,7 @@ func runPath(run status.RunRef) string {
 	return fmt.Sprintf("%s/runs/%d", harnessPath(run.Harness), run.ID)
 }
 
-// OrderRun approves, rejects or stops one run, and returns its record. A stop waits for its end, unless o says not to.
+// OrderRun approves, rejects, dismisses or stops one run, and returns its record. A stop waits for its end, unless o says not to.
 func (c *Client) OrderRun(ctx context.Context, run status.RunRef, verb Verb, o Order) (status.Record, error) {
 	return call[status.Record](ctx, c, http.MethodPost, runPath(run)+"/"+string(verb), o)
 }

@@ -17,7 +17,7 @@ var groups = []struct {
 }{
 	{"See what is going on:", []string{"list", "report", "describe", "logs", "attach", "runs", "show", "usage", "triggers", "events", "dashboard"}},
 	{"Steer it:", []string{"start", "stop", "restart", "trigger", "retry", "pause", "resume", "run", "rm"}},
-	{"Answer a run:", []string{"approve", "reject", "reply", "takeover"}},
+	{"Answer a run:", []string{"approve", "reject", "reply", "takeover", "dismiss"}},
 	{"Configure it:", []string{"check", "diff", "render", "reload", "config", "up", "down", "profiles", "use-profile", "package"}},
 	{"Set it up:", []string{"demo", "daemon", "service", "doctor", "completion", "version"}},
 }

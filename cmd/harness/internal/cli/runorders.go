@@ -20,6 +20,10 @@ func init() {
 	register(func(a *app) *cobra.Command {
 		return a.runOrderCommand(api.Reject, "Cancel a run that awaits approval", "The run ends as cancelled, and never starts.")
 	})
+	register(func(a *app) *cobra.Command {
+		return a.runOrderCommand(api.Dismiss, "Take a run off the list of what needs you",
+			"Its outcome stays. From then on retry --failed passes over it, and keep_runs does not spare its event.")
+	})
 	register(replyCommand)
 }
 

@@ -123,6 +123,8 @@ func (a *app) runFacts(run *results.Run, now time.Time) *text.Table {
 	}
 	if r.Retried {
 		f.plain("Followed up", "by a retry or a reply")
+	} else if r.Dismissed {
+		f.plain("Followed up", "dismissed")
 	}
 	if r.OutputPruned {
 		f.plain("Output", "pruned")

@@ -138,6 +138,8 @@ func (s *Server) orderRun(r *http.Request, o api.Order) (record status.Record, e
 		return s.Controller.Approve(run)
 	case api.Reject:
 		return s.Controller.Reject(run)
+	case api.Dismiss:
+		return s.Controller.Dismiss(run)
 	case api.Stop:
 		record, err = s.Controller.StopRun(run)
 		if err != nil || record.Finished() || o.NoWait {

@@ -147,6 +147,7 @@ func RunNote(r *status.Record) string {
 	add(r.RetryOf != 0, "retry of "+strings.TrimSpace(r.RetryFrom+" "+strconv.FormatInt(r.RetryOf, 10)))
 	add(r.ReplyTo != 0, "reply to "+strconv.FormatInt(r.ReplyTo, 10))
 	add(r.Retried, "retried")
+	add(r.Dismissed, "dismissed")
 	add(r.Iteration > 1, "round "+strconv.Itoa(r.Iteration))
 	if r.Usage != nil {
 		add(r.Usage.DeniedTools > 0, Count(r.Usage.DeniedTools, "tool call")+" denied")

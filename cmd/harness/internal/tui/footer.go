@@ -76,8 +76,8 @@ func (m *model) runHints(h *status.Harness) []string {
 	add(m.pane == onRuns, "enter", "log")
 	if r := m.shownRun(); r != nil {
 		for _, a := range runActions() {
-			if a.key == "x" && awaitsApproval(r) {
-				a.name = "reject"
+			if a.key == "x" {
+				_, a.name, _ = cancellation(r)
 			}
 			add(a.useful(r), a.key, a.name)
 		}

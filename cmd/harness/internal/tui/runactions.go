@@ -25,7 +25,8 @@ func runActions() []runAction {
 	return []runAction{
 		{"o", "approve", "approve it", awaitsApproval,
 			func(m *model, r *status.Record) { m.orderRun(r, api.Approve, "approve", "approved") }},
-		{"x", "cancel", "cancel it, or reject it", func(r *status.Record) bool { return !r.Finished() }, (*model).cancelRun},
+		{"x", "cancel", "cancel, reject or dismiss it",
+			func(r *status.Record) bool { return !r.Finished() || r.WaitsForPerson() }, (*model).cancelRun},
 		{"m", "reply", "reply to the agent", func(r *status.Record) bool { return r.Finished() && r.Session != "" }, (*model).reply},
 		{"r", "retry", "retry it, with the same event", (*status.Record).Finished, (*model).retry},
 	}
@@ -40,12 +41,20 @@ func (m *model) runLabel(r *status.Record) string {
 	return label
 }
 
-func (m *model) cancelRun(r *status.Record) {
-	if awaitsApproval(r) {
-		m.orderRun(r, api.Reject, "reject", "rejected")
-	} else {
-		m.orderRun(r, api.Stop, "cancel", "cancelled")
+// cancellation returns the order that does away with a run, and the words for it before and after.
+func cancellation(r *status.Record) (verb api.Verb, ask, done string) {
+	switch {
+	case awaitsApproval(r):
+		return api.Reject, "reject", "rejected"
+	case r.WaitsForPerson():
+		return api.Dismiss, "dismiss", "dismissed"
 	}
+	return api.Stop, "cancel", "cancelled"
+}
+
+func (m *model) cancelRun(r *status.Record) {
+	verb, ask, done := cancellation(r)
+	m.orderRun(r, verb, ask, done)
 }
 
 // orderRun asks first. The order goes to the run that the question names, whatever is selected by then.
