@@ -41,17 +41,25 @@ var realAgents = []realAgent{
 	{kind: "codex", executable: "codex", model: "chosen", asked: "chosen", tokens: true, tellsOfResetTime: true},
 }
 
-// TestRealAgents runs the real CLIs under the real daemon, against the mock model server.
-func TestRealAgents(t *testing.T) {
+// isolateWithAgents reports whether the test is in a network namespace with only loopback. If not, it has rerun it in one.
+func isolateWithAgents(t *testing.T) bool {
 	if os.Getenv(agentsVariable) == "" {
 		t.Skipf("needs the agent CLIs: run .ci/install-agents DIR, and set %s=DIR", agentsVariable)
 	}
 	t.Parallel()
 	if os.Getenv(isolatedVariable) == "" {
 		rerunIsolated(t)
-		return
+		return false
 	}
 	raiseLoopback(t)
+	return true
+}
+
+// TestRealAgents runs the real CLIs under the real daemon, against the mock model server.
+func TestRealAgents(t *testing.T) {
+	if !isolateWithAgents(t) {
+		return
+	}
 	for _, a := range realAgents {
 		t.Run(a.kind, func(t *testing.T) { realOneShots(t, a) })
 		if a.kind == "claude-code" || a.kind == "codex" {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,15 +17,9 @@ import (
 
 // TestRealAnswers has each real CLI give its answer and go on with its conversation, against the mock model server.
 func TestRealAnswers(t *testing.T) {
-	if os.Getenv(agentsVariable) == "" {
-		t.Skipf("needs the agent CLIs: run .ci/install-agents DIR, and set %s=DIR", agentsVariable)
-	}
-	t.Parallel()
-	if os.Getenv(isolatedVariable) == "" {
-		rerunIsolated(t)
+	if !isolateWithAgents(t) {
 		return
 	}
-	raiseLoopback(t)
 	for _, a := range realAgents {
 		t.Run(a.kind, func(t *testing.T) { realConversation(t, a) })
 		if slices.Contains([]string{"claude-code", "codex", "opencode"}, a.kind) {

@@ -44,15 +44,9 @@ var codexPrices = fmt.Sprintf("[price.chosen]\ninput = %d\noutput = %d\n[price.u
 
 // TestRealSpending compares what the daemon counts with what the mock model server has served.
 func TestRealSpending(t *testing.T) {
-	if os.Getenv(agentsVariable) == "" {
-		t.Skipf("needs the agent CLIs: run .ci/install-agents DIR, and set %s=DIR", agentsVariable)
-	}
-	t.Parallel()
-	if os.Getenv(isolatedVariable) == "" {
-		rerunIsolated(t)
+	if !isolateWithAgents(t) {
 		return
 	}
-	raiseLoopback(t)
 	for _, a := range realSpenders {
 		t.Run(a.kind, func(t *testing.T) { realSpending(t, a) })
 	}

@@ -166,17 +166,22 @@ func (c *Controller) watch(run status.RunRef, until <-chan struct{}) {
 	}
 	h.watchers[run.ID]++
 	c.markUnsaved(h)
+	c.notifyAfter(until, func() {
+		h.watchers[run.ID]--
+		if h.watchers[run.ID] == 0 {
+			delete(h.watchers, run.ID)
+		}
+		c.markUnsaved(h)
+	})
+}
+
+// notifyAfter runs f on the loop once a channel is closed.
+func (c *Controller) notifyAfter(closed <-chan struct{}, f func()) {
 	c.workers.Go(func() {
 		select {
 		case <-c.background.Done():
-		case <-until:
-			c.notify(func() {
-				h.watchers[run.ID]--
-				if h.watchers[run.ID] == 0 {
-					delete(h.watchers, run.ID)
-				}
-				c.markUnsaved(h)
-			})
+		case <-closed:
+			c.notify(f)
 		}
 	})
 }

@@ -48,16 +48,10 @@ func (c *Controller) holdFor(takeover *plan.Takeover, until <-chan struct{}) {
 	h := c.harness(takeover.Run.Harness)
 	c.fleet.takeovers = append(c.fleet.takeovers, takeover)
 	c.markUnsaved(h)
-	c.workers.Go(func() {
-		select {
-		case <-c.background.Done():
-		case <-until:
-			c.notify(func() {
-				c.fleet.takeovers = slices.DeleteFunc(c.fleet.takeovers, func(t *plan.Takeover) bool { return t == takeover })
-				c.markUnsaved(h)
-				c.enqueueAll()
-			})
-		}
+	c.notifyAfter(until, func() {
+		c.fleet.takeovers = slices.DeleteFunc(c.fleet.takeovers, func(t *plan.Takeover) bool { return t == takeover })
+		c.markUnsaved(h)
+		c.enqueueAll()
 	})
 }
 
