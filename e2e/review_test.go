@@ -30,7 +30,11 @@ func chatURL(t *testing.T) string {
 func TestDocumentedPullRequestReview(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	r.PutOnPath("claude", "#!/bin/sh\nfor prompt; do :; done\nexec gh pr comment \"$(echo \"$prompt\" | grep -o 'https://[^ ]*[0-9]')\"\n")
+	r.PutOnPath("claude", `#!/bin/sh
+for prompt; do :; done
+gh pr comment "$(echo "$prompt" | grep -o 'https://[^ ]*[0-9]')" || exit
+echo '{"type":"result","session_id":"'$$'","total_cost_usd":0.01,"modelUsage":{"claude-sonnet-4-5":{"inputTokens":1000}}}'
+`)
 	followReviewRecipe(t, r)
 }
 

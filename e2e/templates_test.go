@@ -308,7 +308,12 @@ prompt_delivery = "stdin"
 		wantArgv(t, shown.Argv, slices.Concat([]string{"claude"}, recordedArgs(r, "review"))...)
 	})
 	t.Run("REQ-11 Nothing rendered is persisted", func(t *testing.T) {
-		replies, err := json.Marshal([]string{r.OK("runs", "--json"), r.OK("describe", "review", "--json")})
+		var records []map[string]json.RawMessage
+		r.JSON(&records, "runs")
+		for _, record := range records {
+			delete(record, "subject") // the command reads that from the event file
+		}
+		replies, err := json.Marshal([]any{records, r.OK("describe", "review", "--json")})
 		r.Check(err)
 		r.Stop()
 		r.Write(r.State+"/replies", string(replies))
