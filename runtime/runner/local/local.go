@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 
 	"harness/runtime/agent"
+	"harness/runtime/changes"
 	"harness/runtime/keeper"
 	"harness/runtime/output"
 	"harness/runtime/process"
@@ -24,6 +25,8 @@ const transcriptWait = 30 * time.Second
 
 // Layout says where in the state directory a process's files are.
 type Layout interface {
+	changes.Layout
+
 	Log(harness string) string
 	Prompt(harness string) string
 	Workdir(harness string) string
@@ -32,9 +35,6 @@ type Layout interface {
 	RunEvent(harness string, id int64) string
 	RunPrompt(harness string, id int64) string
 	RunAnswer(harness string, id int64) string
-	RunChanges(harness string, id int64) string
-	RunDiff(harness string, id int64) string
-	RunBundle(harness string, id int64) string
 	RunResult(harness string, id int64) string
 	Results() string
 	Worktree(harness string, id int64) string
@@ -93,7 +93,7 @@ func New(o Options) *Runner {
 	r := &Runner{
 		Options: o, recovered: make(chan struct{}), spawnSlots: make(chan struct{}, concurrentSpawns),
 		checkpoints: map[string]checkpoint{},
-		worktrees:   worktreeLocks{users: map[string]string{}, removals: map[string]chan struct{}{}},
+		worktrees:   worktreeLocks{users: map[string]string{}, locked: map[string]chan struct{}{}},
 	}
 	r.transcripts = agent.NewObserver(o.Log, r.used)
 	return r

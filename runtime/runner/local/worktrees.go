@@ -142,15 +142,15 @@ type worktreeLocks struct {
 	mu sync.Mutex
 	// users maps the token of each process to its worktree.
 	users map[string]string
-	// removals holds, by worktree, a channel that is closed when the last to ask for its lock has given it up.
-	removals map[string]chan struct{}
+	// locked holds, by worktree, a channel that is closed when the last to ask for its lock has given it up.
+	locked map[string]chan struct{}
 }
 
 // use notes that a process works in path, which may be "", and waits out a removal or a collection that has begun.
 func (l *worktreeLocks) use(token, path string) {
 	l.mu.Lock()
 	l.users[token] = path
-	unlocked := l.removals[path]
+	unlocked := l.locked[path]
 	l.mu.Unlock()
 	if unlocked != nil {
 		<-unlocked
@@ -173,14 +173,14 @@ func (l *worktreeLocks) inUse(path string) bool {
 func (l *worktreeLocks) lockNext(path string) (previous <-chan struct{}, unlock func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	previous = l.removals[path]
+	previous = l.locked[path]
 	unlocked := make(chan struct{})
-	l.removals[path] = unlocked
+	l.locked[path] = unlocked
 	return previous, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.removals[path] == unlocked {
-			delete(l.removals, path)
+		if l.locked[path] == unlocked {
+			delete(l.locked, path)
 		}
 		close(unlocked)
 	}
