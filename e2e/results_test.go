@@ -29,9 +29,12 @@ func TestTheFirstRowThatAppliesDecidesTheOutcome(t *testing.T) {
 		"reported":  {failingCheck, writesResult(`{"verdict": "failed"}`), "failed", "reported", ""},
 		"asked":     {failingCheck, writesResult(`{"verdict": "needs_human"}`), "needs_human", "asked", ""},
 		"check":     {failingCheck, writesResult(`{"verdict": "ok"}`), "failed", "check_failed", "success_check exited with code 4"},
-		"no-check":  {`success_check = ["./absent"]`, "true", "failed", "check_failed", "could not start"},
-		"reject":    {"", writesResult(`{"verdict": "reject"}`), "success", "", ""},
-		"slow":      {"timeout = \"300ms\"\npre_run = [\"probe\", \"trap=ended\", \"hang\"]", ": > ran", "timed_out", "timeout", ""},
+		"overruled": {`success_check = ["sh", "-c", 'grep failed "$HARNESS_RESULT_FILE" && echo {} > "$HARNESS_RESULT_FILE" && : > read']`,
+			writesResult(`{"verdict": "failed"}`), "failed", "reported", ""},
+		"tested":   {`success_check = ["probe", "print=3 tests fail", "exit=1"]`, "echo all good", "failed", "check_failed", ""},
+		"no-check": {`success_check = ["./absent"]`, "true", "failed", "check_failed", "could not start"},
+		"reject":   {"", writesResult(`{"verdict": "reject"}`), "success", "", ""},
+		"slow":     {"timeout = \"300ms\"\npre_run = [\"probe\", \"trap=ended\", \"hang\"]", ": > ran", "timed_out", "timeout", ""},
 	}
 	config := alertsToFile
 	for name, c := range cases {
@@ -48,6 +51,9 @@ func TestTheFirstRowThatAppliesDecidesTheOutcome(t *testing.T) {
 	}
 	if rec := r.Runs("exit")[0]; *rec.ExitCode != 2 || r.Exists("ran") {
 		t.Errorf("%+v, or a process ran after its pre_run had failed", rec)
+	}
+	if report := r.OK("report", "tested"); !strings.Contains(report, "code 1: 3 tests fail\n") || !r.Exists("read") {
+		t.Errorf("the report is %q, or the check could not read the result", report)
 	}
 	waitAlert(r, "needs_human", "asked")
 	for _, alert := range alertsSoFar(r) {
@@ -193,4 +199,32 @@ func TestADismissedRunNeedsNobody(t *testing.T) {
 	if said := r.OK("retry", "fails", "--failed"); !strings.Contains(said, "no failed run") {
 		t.Errorf("retry says %q", said)
 	}
+}
+
+func TestALoopNeedsAPersonOnlyIfItEndsBadly(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, alertsToFile+
+		commandTable("write", "triggers = [\"run.test\"]\nmatch.outcome = [\"failed\"]\nmax_iterations = 3", "true")+
+		commandTable("test", `triggers = ["run.write"]`, "sh", "-c", "test $HARNESS_RUN_ID = 2")+
+		commandTable("draft", "triggers = [\"run.judge\"]\nmatch.verdict = [\"reject\"]\nmax_iterations = 2", "true")+
+		commandTable("judge", `triggers = ["run.draft"]`, "sh", "-c", writesResult(`{"verdict": "reject"}`)))
+	r.OK("trigger", "write")
+	r.OK("trigger", "draft")
+	r.WaitRun("test", 2, "success")
+	r.WaitRun("draft", 3, "skipped")
+	wantInOrder(t, r.OK("report"), "1 needs you", "draft 3", "still reject", "harness show judge 2")
+	waitAlert(r, "failed", "draft")
+	if shown := r.OK("show", "draft"); !strings.HasPrefix(shown, "draft 2") {
+		t.Errorf("show gives %q", shown)
+	}
+}
+
+func TestAQuestionIsNotPrunedInSilence(t *testing.T) {
+	t.Parallel()
+	r := startedWith(t, alertsToFile+scriptJob("asks", "keep_runs = 1\nmax_queue = 2", "sh", writesResult(`{"verdict": "needs_human"}`)))
+	for range 4 {
+		r.Run("trigger", "asks", "--wait")
+	}
+	waitAlert(r, "skipped", "asks")
+	wantInOrder(t, r.OK("report"), "3 need you")
 }

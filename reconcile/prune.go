@@ -29,7 +29,7 @@ func (c *Controller) prune(t *turn, h *harness) pruning {
 	isJob := h.def != nil && h.def.IsJob()
 	if isJob && h.observed.Finished > h.def.KeepRuns {
 		oldest := t.tx.OldestInHistory(h.name, h.observed.Finished-h.def.KeepRuns)
-		for _, r := range c.withoutNeeded(t, &p, withoutUnanswered(oldest, h.def.KeepRuns)) {
+		for _, r := range c.withoutNeeded(t, &p, withoutUnanswered(oldest, h.def.MaxQueue)) {
 			p.leftHistory++
 			if r.Unhandled() || r.Worktree != "" {
 				p.retain(t, r)
@@ -119,16 +119,19 @@ func (c *Controller) finishPruning(p pruning) {
 		}
 	})
 	for _, r := range p.deleted {
-		if r.Unhandled() {
+		if r.Unhandled() || r.WaitsForPerson() {
 			c.notify(func() { c.reportDropped(h, &r) })
 		}
 	}
 }
 
-// reportDropped tells of an unhandled event that has been deleted.
+// reportDropped tells of an unhandled event, or an unanswered question, that has been deleted.
 func (c *Controller) reportDropped(h *harness, r *status.Record) {
 	text := fmt.Sprintf("%s (run %d) was never retried, and its event is now deleted: "+
 		"a job keeps at most max_queue unhandled events, for 30 days", h.name, r.RunID)
+	if r.WaitsForPerson() {
+		text = fmt.Sprintf("%s (run %d) needed a person, and is now deleted: a job keeps at most max_queue such runs past keep_runs", h.name, r.RunID)
+	}
 	c.log.Info("an unhandled event was dropped", "level", "warn", "harness", h.name, "run", r.RunID)
 	c.addAlert(status.Alert{Kind: schema.AlertSkipped, Harness: h.name, RunID: r.RunID, Text: text, At: c.clock.wall})
 	h.observed.AddSkipped(r.RunID, status.ReasonExpired, c.clock.wall)

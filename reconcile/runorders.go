@@ -42,6 +42,9 @@ func (c *Controller) Dismiss(run status.RunRef) (status.Record, error) {
 		if !r.Finished() {
 			return nil, Refuse(ErrConflict, "run %d of %q is still %s; `harness stop %[2]s --run %[1]d` cancels it", r.RunID, r.Harness, r.Phase)
 		}
+		if !r.IsOpen() {
+			return nil, Refuse(ErrConflict, "run %d of %q needs nobody, so there is nothing to dismiss", r.RunID, r.Harness)
+		}
 		return plan.Dismiss(r), nil
 	})
 }

@@ -175,6 +175,20 @@ func (r *Record) WaitsForPerson() bool {
 	return r.Phase == PhaseAwaitingApproval || r.Outcome == RunNeedsHuman && !r.FollowedUp()
 }
 
+// EndsRejectedLoop reports whether the record is of a round that max_iterations skipped, although the last verdict was reject.
+func (r *Record) EndsRejectedLoop() bool {
+	return r.Reason == ReasonMaxIterations && r.Follows != nil && r.Follows.Verdict == string(result.Reject)
+}
+
+// IsOpenFailure reports whether the run has left its work undone, and has not been followed up.
+func (r *Record) IsOpenFailure() bool {
+	undone := r.Outcome == RunFailed || r.Outcome == RunBudgetExceeded || r.EndsRejectedLoop()
+	return r.NeedsRetry() || undone && !r.FollowedUp()
+}
+
+// IsOpen reports whether the run has ended, and still needs a person to follow it up.
+func (r *Record) IsOpen() bool { return r.Finished() && (r.WaitsForPerson() || r.IsOpenFailure()) }
+
 // Unhandled reports whether the run's event has not been dealt with. keep_runs spares such an event.
 func (r *Record) Unhandled() bool { return r.EventID != "" && r.NeedsRetry() }
 

@@ -113,5 +113,8 @@ func Follow(d Desired, o Observed, w World, earlier *status.Record, firing statu
 	}
 	p := newPlanner(d, o, w)
 	r := p.finishUnqueued(firing, status.ReasonMaxIterations)
+	if r.EndsRejectedLoop() {
+		p.alert(schema.AlertFailed, r, fmt.Sprintf("reached max_iterations with its work still rejected; see `harness show %s %d`", earlier.Harness, earlier.RunID))
+	}
 	return p.end(), r
 }

@@ -177,7 +177,7 @@ func failureText(r *status.Record) string {
 	case status.ReasonEventLost:
 		return "could not start, because its event file is missing or damaged"
 	case status.ReasonSpawnFailed, status.ReasonWorktree:
-		return "could not start"
+		return fmt.Sprintf("could not start (%s); see `harness show %s %d`", r.Reason, r.Harness, r.RunID)
 	case status.ReasonMaxMemory, status.ReasonMaxProcesses:
 		return r.Error
 	case "":

@@ -21,6 +21,7 @@ func TestCollectKeepsWhatAScriptDid(t *testing.T) {
 		"nothing":             {worktree, "touch f", 0, 0, false},
 		"an older commit":     {worktree, "git checkout -q HEAD^", 1, 0, false},
 		"an edit of one size": {worktree, "echo c > f", 1, 0, true},
+		"only in the index":   {worktree, "echo c > f; git add f; git restore --source=HEAD f", 0, 0, true},
 		"an amend":            {worktree, "echo c > f; git commit -qam 3; git commit -q --amend -m 4", 1, 2, true},
 		"a reset":             {worktree, "echo c > f; git commit -qam 3; git reset -q --hard HEAD^", 0, 1, true},
 		"a branch":            {worktree, "git checkout -qb fix; echo c > f; git commit -qam 3", 1, 1, false},

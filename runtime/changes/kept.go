@@ -58,6 +58,8 @@ func Unsaved(ctx context.Context, t Tree, collected []Files) (why string) {
 		switch {
 		case s.hasNestedWork():
 			why = "changes in a submodule, or in another repository within it"
+		case s.stagedOnly:
+			why = "changes that are only in its index"
 		case slices.ContainsFunc(collected, s.isIn) || existsElsewhere(ctx, t.Env, s.State):
 		case s.Uncommitted:
 			why = "uncommitted changes"

@@ -28,6 +28,8 @@ type snapshot struct {
 	nested []*snapshot
 	// brokenSubmodule is true if a submodule has files but no repository, or a repository but no files.
 	brokenSubmodule bool
+	// stagedOnly is true if the index has a change to a file that is otherwise as in Head. No bundle holds that.
+	stagedOnly bool
 }
 
 // take reads the tree that is at prefix in t. The base of a repository that the run made is "".
@@ -79,6 +81,7 @@ func (s *snapshot) hasRemovedSubmodule(dir string) bool {
 // readFiles sets Tree and Uncommitted, and returns the paths of the repositories within.
 // It does without `git add`, which runs `git status` in each submodule, under that one's config.
 func (s *snapshot) readFiles(ctx context.Context, scratchDir string) (inner []string, err error) {
+	staged, _ := s.scratch.run(ctx, "write-tree") // it fails amid a merge, whose sides are in commits
 	// This also finds the edits to files that are marked assume-unchanged. Its exit code says only that there are some.
 	_, _ = s.scratch.run(ctx, "update-index", "-q", "--unmerged", "--ignore-submodules", "--really-refresh")
 	// Deletions go first, since a new file or link may take the place of a directory.
@@ -98,6 +101,9 @@ func (s *snapshot) readFiles(ctx context.Context, scratchDir string) (inner []st
 		return nil, err
 	}
 	s.Uncommitted = s.Head == "" || s.Tree != s.scratch.resolve(ctx, s.Head+"^{tree}")
+	if s.stagedOnly, err = s.hasStagedOnly(ctx, staged); err != nil {
+		return nil, err
+	}
 	err = s.scratch.each(ctx, func(entry string) {
 		if strings.HasPrefix(entry, gitlinkMode) {
 			_, path, _ := strings.Cut(entry, "\t")
@@ -106,6 +112,22 @@ func (s *snapshot) readFiles(ctx context.Context, scratchDir string) (inner []st
 	}, "ls-files", "-z", "--stage")
 	slices.Sort(inner)
 	return slices.Compact(inner), err
+}
+
+// hasStagedOnly reports whether staged, the tree of the index, adds or edits a file that Tree leaves as it is in Head.
+func (s *snapshot) hasStagedOnly(ctx context.Context, staged string) (bool, error) {
+	if staged == "" || staged == s.Tree || s.Head == "" {
+		return false, nil
+	}
+	paths := map[string]bool{}
+	changed := func(tree string, each func(path string)) error {
+		return s.scratch.each(ctx, each, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", "--ignore-submodules", s.Head, tree, "--")
+	}
+	err := changed(staged, func(path string) { paths[path] = true })
+	if err == nil && len(paths) > 0 {
+		err = changed(s.Tree, func(path string) { delete(paths, path) })
+	}
+	return len(paths) > 0, err
 }
 
 // stage gives update-index the paths that the command list prints, but for the untracked repositories, which it returns.
@@ -164,6 +186,6 @@ func (s *snapshot) all() []*snapshot {
 
 // hasNestedWork reports whether a repository within the tree has edits, or commits that its remotes lack.
 func (s *snapshot) hasNestedWork() bool {
-	hasWork := func(inner *snapshot) bool { return inner.HasWork() || inner.hasNestedWork() }
+	hasWork := func(inner *snapshot) bool { return inner.HasWork() || inner.stagedOnly || inner.hasNestedWork() }
 	return s.brokenSubmodule || slices.ContainsFunc(s.nested, hasWork)
 }

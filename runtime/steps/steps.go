@@ -42,7 +42,8 @@ const exitCannotStart = 127
 type Plan struct {
 	PreRun       []string `json:"pre_run,omitempty"`
 	SuccessCheck []string `json:"success_check,omitempty"`
-	// Report is the path at which to leave the Report, or "".
+	// Result is the path of the run's result file, and Report that at which to leave the Report. Both may be "".
+	Result string `json:"result,omitempty"`
 	Report string `json:"report,omitempty"`
 	// Pipes says that standard output is the process's own stream, so the other steps print to standard error.
 	Pipes bool `json:"pipes,omitempty"`
@@ -122,6 +123,9 @@ func (s *sequence) runAll(argv []string) (last Report) {
 		}
 		if s.stopped || len(s.stops) > 0 {
 			return Report{Step: step, Error: "the run was stopped first"}
+		}
+		if step == SuccessCheck && s.Result != "" {
+			setResultAside(s.Result)
 		}
 		last = s.run(step, commands[step])
 		if !last.Succeeded() {

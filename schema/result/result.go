@@ -49,6 +49,8 @@ type Comment struct {
 // Result is what the daemon keeps of a run's words, with secrets masked. It is still untrusted text.
 type Result struct {
 	Answer string `json:"answer,omitempty"`
+	// CheckOutput is the end of what success_check printed, if that failed.
+	CheckOutput string `json:"check_output,omitempty"`
 	// IsOutput is true if Answer is the end of a command's output.
 	IsOutput bool      `json:"is_output,omitempty"`
 	Verdict  Verdict   `json:"verdict,omitempty"`

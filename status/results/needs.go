@@ -64,7 +64,7 @@ func (r *Reader) needs(ended []status.Record, since time.Time) ([]Need, error) {
 		if need, ok := harnessNeed(h.Harness, now); ok {
 			needs = append(needs, need)
 		}
-		if last := h.LastRun; last != nil && isOpenFailure(last) && last.EndedAt.Before(since) && now.Reason != status.ReasonRemoved {
+		if last := h.LastRun; last != nil && last.IsOpenFailure() && last.EndedAt.Before(since) && now.Reason != status.ReasonRemoved {
 			records = append(records, *last)
 		}
 	}
@@ -80,19 +80,22 @@ func (r *Reader) needs(ended []status.Record, since time.Time) ([]Need, error) {
 	return needs, nil
 }
 
-func isOpenFailure(r *status.Record) bool {
-	return r.NeedsRetry() || !r.FollowedUp() && (r.Outcome == status.RunFailed || r.Outcome == status.RunBudgetExceeded)
-}
-
 // openFailures picks the failures among runs that are in the order of their ends. Runs of a job that have
-// no event all do the same work, so a success follows up the failures before it. An event needs its own retry.
+// no event all do the same work, so a success follows up the failures before it. An event needs its own retry,
+// unless a loop has gone round again because of its run.
 func openFailures(ended []status.Record) (failures []status.Record) {
 	succeededSince := map[string]bool{}
+	wentRound := map[status.RunRef]bool{}
 	for i := range slices.Backward(ended) {
-		switch r := &ended[i]; {
+		r := &ended[i]
+		if f := r.Follows; f != nil && r.Iteration > f.Iteration && !r.StartedAt.IsZero() {
+			wentRound[status.RunRef{Harness: f.Harness, ID: f.RunID}] = true
+		}
+		switch {
+		case wentRound[r.Ref()]:
 		case r.Outcome == status.RunSuccess && r.EventID == "":
 			succeededSince[r.Harness] = true
-		case isOpenFailure(r) && (r.EventID != "" || !succeededSince[r.Harness]):
+		case r.IsOpenFailure() && (r.EventID != "" || !succeededSince[r.Harness]):
 			failures = append(failures, *r)
 		}
 	}
@@ -114,10 +117,12 @@ func NeedOf(r *status.Record) (need Need, ok bool) {
 		if r.Session != "" {
 			need.Commands = []string{reply, command("retry")}
 		}
-	case isOpenFailure(r):
+	case r.IsOpenFailure():
 		need.Kind = Failure
 		logs := fmt.Sprintf("harness logs %s --run %d", r.Harness, r.RunID)
 		switch {
+		case r.EndsRejectedLoop():
+			need.Commands = []string{fmt.Sprintf("harness show %s %d", r.Follows.Harness, r.Follows.RunID)}
 		case r.Reason == status.ReasonEventLost:
 			need.Commands = []string{command("show")}
 		case r.Reason == status.ReasonRemoved:

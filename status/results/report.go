@@ -76,7 +76,7 @@ func (r *Reader) loadAll(records []status.Record) []Run {
 const maxAbridged = 8 << 10
 
 func (r *Run) abridge() {
-	for _, text := range []*string{&r.Result.Title, &r.Result.Answer} {
+	for _, text := range []*string{&r.Result.Title, &r.Result.Answer, &r.Result.CheckOutput} {
 		if s := *text; len(s) > maxAbridged {
 			*text = strings.ToValidUTF8(s[:maxAbridged/2]+"\n…\n"+s[len(s)-maxAbridged/2:], "")
 			r.Abridged = true

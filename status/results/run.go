@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"harness/schema/event"
 	"harness/schema/result"
@@ -68,6 +69,7 @@ func (r Run) MarshalJSON() ([]byte, error) {
 		Verdict      result.Verdict   `json:"verdict"`
 		Title        string           `json:"title,omitempty"`
 		Comments     []result.Comment `json:"comments,omitempty"`
+		CheckOutput  string           `json:"check_output,omitempty"`
 		Changes      *result.Changes  `json:"changes"`
 		Published    []Publication    `json:"published"`
 		BlockedHosts []string         `json:"blocked_hosts"`
@@ -75,7 +77,8 @@ func (r Run) MarshalJSON() ([]byte, error) {
 		Unreadable   string           `json:"unreadable,omitempty"`
 	}{
 		Subject: orNull(r.Subject), Answer: r.Result.Answer, Verdict: r.Result.Verdict, Title: r.Result.Title, Comments: r.Result.Comments,
-		Changes: r.Changes, Published: []Publication{}, BlockedHosts: []string{}, Abridged: r.Abridged, Unreadable: r.Unreadable,
+		CheckOutput: r.Result.CheckOutput, Changes: r.Changes,
+		Published: []Publication{}, BlockedHosts: []string{}, Abridged: r.Abridged, Unreadable: r.Unreadable,
 	})
 }
 
@@ -114,16 +117,20 @@ func (r *Reader) Records(harness string, limit int) ([]status.Record, error) {
 	return r.store.Runs(harness, limit)
 }
 
-// Latest returns a job's newest run, or an error that wraps store.ErrNoRun.
+// latestAmong bounds how many records Latest looks through.
+const latestAmong = 20
+
+// Latest returns a job's newest run, or an error that wraps store.ErrNoRun. It passes over firings that were skipped or missed.
 func (r *Reader) Latest(job string) (Run, error) {
-	records, err := r.store.Runs(job, 1)
+	records, err := r.store.Runs(job, latestAmong)
 	if err != nil {
 		return Run{}, err
 	}
 	if len(records) == 0 {
 		return Run{}, fmt.Errorf("harness %q: %w", job, store.ErrNoRun)
 	}
-	return r.Load(&records[0]), nil
+	i := slices.IndexFunc(records, func(r status.Record) bool { return r.Outcome != status.RunSkipped && r.Outcome != status.RunMissed })
+	return r.Load(&records[max(i, 0)]), nil
 }
 
 // Load reads the files of a run whose record is at hand.

@@ -30,6 +30,8 @@ func Why(r *status.Record) string {
 		return "it starts once it is approved"
 	case !r.Finished() || r.Outcome == status.RunSuccess:
 		return ""
+	case r.EndsRejectedLoop():
+		return "its loop reached max_iterations, and the last verdict is still reject"
 	case r.Error != "":
 		return strings.TrimPrefix(r.Error, fmt.Sprintf("harness %q: ", r.Harness))
 	case r.MissingPath != "":

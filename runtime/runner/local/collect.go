@@ -54,7 +54,7 @@ func (r *Runner) collect(c checkpoint, ending agent.Ending, exit *runner.Exit) {
 	}
 	exit.Findings.Verdict = file.Verdict
 	if written || c.Subject != nil || c.Run.HasSteps {
-		if err := r.keepAnswer(c.Run, file, ending.Answer); err != nil {
+		if err := r.keepAnswer(c.Run, file, ending.Answer, exit.Findings); err != nil {
 			r.Log.Error(err, "cannot keep a run's answer", "harness", c.Run.Harness, "run", c.Run.ID)
 		}
 	}
@@ -64,7 +64,7 @@ func (r *Runner) collect(c checkpoint, ending agent.Ending, exit *runner.Exit) {
 // Without a report, the exit is that of the step runner, which is 0 only if every step's was.
 func (r *Runner) applyReport(run *runInFlight, exit *runner.Exit) {
 	var report steps.Report
-	data, err := readUntrusted(r.reportPath(run))
+	data, err := steps.ReadUntrusted(r.reportPath(run))
 	if err != nil || json.Unmarshal(data, &report) != nil {
 		return
 	}
@@ -95,7 +95,7 @@ func (r *Runner) applyReport(run *runInFlight, exit *runner.Exit) {
 }
 
 func readResult(path string) (file result.File, written bool, err error) {
-	data, err := readUntrusted(path)
+	data, err := steps.ReadResult(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return file, false, nil
 	}
@@ -105,35 +105,16 @@ func readResult(path string) (file result.File, written bool, err error) {
 	return file, true, err
 }
 
-// readUntrusted reads a file that a run wrote. It follows no link, and waits on no pipe.
-func readUntrusted(path string) ([]byte, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if errors.Is(err, syscall.ELOOP) {
-		return nil, errors.New("it is a link; write a regular file")
-	} else if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("it is a directory, a pipe or a device; write a regular file")
-	}
-	data, err := io.ReadAll(io.LimitReader(f, result.MaxSize+1))
-	if len(data) > result.MaxSize {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", result.MaxSize>>20)
-	}
-	return data, err
-}
-
 // keepAnswer writes the run's answer file, unless an earlier controller has.
-func (r *Runner) keepAnswer(run *runInFlight, file result.File, finalMessage string) error {
+func (r *Runner) keepAnswer(run *runInFlight, file result.File, finalMessage string, found runner.Findings) error {
 	path := r.Layout.RunAnswer(run.Harness, run.ID)
 	if _, err := os.Lstat(path); err == nil {
 		return nil
 	}
 	answer := cmp.Or(file.Summary, finalMessage)
-	isOutput := answer == "" && !run.IsAgent
+	isOutput := answer == "" && (!run.IsAgent || found.PreRunFailure != "")
 	if isOutput {
-		answer = r.endOfOutput(run)
+		answer = r.endOfOutput(run, steps.Process)
 	}
 	mask := r.Logs.Masker().String
 	answer = mask(answer)
@@ -143,6 +124,9 @@ func (r *Runner) keepAnswer(run *runInFlight, file result.File, finalMessage str
 		Verdict:  file.Verdict,
 		Title:    mask(file.Title),
 	}
+	if found.CheckFailure != "" {
+		kept.CheckOutput = r.endOfOutput(run, steps.SuccessCheck)
+	}
 	for _, c := range file.Comments {
 		kept.Comments = append(kept.Comments, result.Comment{Path: mask(c.Path), Line: c.Line, Body: mask(c.Body)})
 	}
@@ -150,8 +134,8 @@ func (r *Runner) keepAnswer(run *runInFlight, file result.File, finalMessage str
 	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 
-// endOfOutput returns the end of what a command's own process printed, or "" if its log cannot be read.
-func (r *Runner) endOfOutput(run *runInFlight) string {
+// endOfOutput returns the end of what a run's process or its check printed, or "" if its log cannot be read.
+func (r *Runner) endOfOutput(run *runInFlight, step steps.Step) string {
 	log, err := os.OpenFile(r.Layout.RunLog(run.Harness, run.ID), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
@@ -162,8 +146,12 @@ func (r *Runner) endOfOutput(run *runInFlight) string {
 		return ""
 	}
 	var start int64
-	if run.HasSteps {
-		start, end = processOutput(io.NewSectionReader(log, 0, end))
+	switch whole := io.NewSectionReader(log, 0, end); {
+	case step == steps.SuccessCheck:
+		_, start = processOutput(whole)
+		start = min(start+int64(len(steps.Heading(step))), end)
+	case run.HasSteps:
+		start, end = processOutput(whole)
 	}
 	answer, _ := result.EndOfOutput(io.NewSectionReader(log, start, end-start), end-start)
 	return answer
@@ -192,6 +180,7 @@ func (r *Runner) removeResult(run *runInFlight) {
 	_ = os.RemoveAll(r.Layout.RunResult(run.Harness, run.ID)) // the next controller tries again
 	if run.HasSteps {
 		_ = os.RemoveAll(r.reportPath(run))
+		_ = os.RemoveAll(r.Layout.RunResult(run.Harness, run.ID) + steps.AsideSuffix)
 	}
 }
 

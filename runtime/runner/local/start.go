@@ -187,6 +187,7 @@ func (r *Runner) spawn(ctx context.Context, req runner.Request, spawn launch.Req
 	if req.HasSteps() {
 		plan := steps.Plan{PreRun: p.command.PreRun, SuccessCheck: p.command.SuccessCheck}
 		if c.Run != nil {
+			plan.Result = r.Layout.RunResult(c.Run.Harness, c.Run.ID)
 			plan.Report = r.reportPath(c.Run)
 		}
 		command.Command = steps.Wrap(command.Command, plan, r.StepRunner)

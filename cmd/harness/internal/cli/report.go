@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"harness/cmd/harness/internal/text"
+	"harness/schema/result"
 	"harness/status"
 	"harness/status/results"
 )
@@ -115,6 +116,9 @@ func (v reportView) printNeeds(needs []results.Need) {
 			v.out.Printf("  %v  %d more %s: %v\n", text.Bold.Of(g.job), more, g.kind, text.Accent.Of(v.wholeReport(g.job)))
 		}
 	}
+	if slices.ContainsFunc(needs, func(n results.Need) bool { return n.Run != nil && n.Run.Record.IsOpen() }) {
+		v.out.Printf("  %v\n", text.Dim.Of("`harness show NAME RUN` has more, and `harness dismiss NAME RUN` clears one."))
+	}
 }
 
 func (v reportView) printNeed(need *results.Need) {
@@ -153,7 +157,11 @@ func (v reportView) account(run *results.Run) string {
 	if run.Unreadable != "" {
 		why = strings.TrimPrefix(why+"; "+run.Unreadable, "; ")
 	}
-	gist := text.Gist(&run.Result, max(v.gistWidth()-len(why), leastGist))
+	said := run.Result
+	if run.Record.Reason == status.ReasonCheckFailed {
+		said = result.Result{Answer: said.CheckOutput, IsOutput: true}
+	}
+	gist := text.Gist(&said, max(v.gistWidth()-len(why), leastGist))
 	if why == "" || gist == "" {
 		return why + gist
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,6 +86,10 @@ func (a *app) printResult(run *results.Run, now time.Time) {
 		a.out.Printf("\n%v\n", text.Accent.Of(place))
 		a.out.Paragraphs("  ", c.Body)
 	}
+	if said.CheckOutput != "" {
+		a.out.Printf("\n%v\n", text.Bold.Of("success_check"))
+		a.out.Paragraphs("  ", said.CheckOutput)
+	}
 	var commands []string
 	if run.Changes != nil {
 		a.printFilesAndCommits(run.Changes)
@@ -93,7 +98,11 @@ func (a *app) printResult(run *results.Run, now time.Time) {
 		commands = append(commands, fmt.Sprintf("harness show %s %d --diff", r.Harness, r.RunID))
 	}
 	need, _ := results.NeedOf(r)
-	for i, command := range append(commands, need.Commands...) {
+	commands = append(commands, need.Commands...)
+	if r.IsOpen() {
+		commands = append(commands, fmt.Sprintf("harness dismiss %s %d", r.Harness, r.RunID))
+	}
+	for i, command := range commands {
 		if i == 0 {
 			a.out.Printf("\n")
 		}
@@ -119,6 +128,7 @@ func (a *app) runFacts(run *results.Run, now time.Time) *text.Table {
 	}
 	if run.Changes != nil {
 		f.plain("Changes", cmp.Or(text.Changes(run.Changes), "none"))
+		f.plain("Not in the patch", text.Escaped(strings.Join(run.Changes.NotInDiff, ", ")))
 		f.add("Git error", text.Warn.Of(run.Changes.Error))
 	}
 	if r.Retried {

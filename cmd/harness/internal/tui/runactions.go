@@ -26,7 +26,7 @@ func runActions() []runAction {
 		{"o", "approve", "approve it", awaitsApproval,
 			func(m *model, r *status.Record) { m.orderRun(r, api.Approve, "approve", "approved") }},
 		{"x", "cancel", "cancel, reject or dismiss it",
-			func(r *status.Record) bool { return !r.Finished() || r.WaitsForPerson() }, (*model).cancelRun},
+			func(r *status.Record) bool { return !r.Finished() || r.IsOpen() }, (*model).cancelRun},
 		{"m", "reply", "reply to the agent", func(r *status.Record) bool { return r.Finished() && r.Session != "" }, (*model).reply},
 		{"r", "retry", "retry it, with the same event", (*status.Record).Finished, (*model).retry},
 	}
@@ -46,7 +46,7 @@ func cancellation(r *status.Record) (verb api.Verb, ask, done string) {
 	switch {
 	case awaitsApproval(r):
 		return api.Reject, "reject", "rejected"
-	case r.WaitsForPerson():
+	case r.Finished():
 		return api.Dismiss, "dismiss", "dismissed"
 	}
 	return api.Stop, "cancel", "cancelled"
