@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +28,37 @@ func TestRealAnswers(t *testing.T) {
 		}
 	}
 	t.Run("codex_commits_in_a_checkout", realCodexCommit)
+	t.Run("codex_continues_after_pruning_and_a_takeover", realCodexContinues)
+}
+
+func realCodexContinues(t *testing.T) {
+	var worked atomic.Bool
+	r, _ := realRig(t, "codex", func(mock.Request) mock.Reply {
+		if worked.Swap(true) {
+			return mock.Reply{Text: "All done."}
+		}
+		return mock.Reply{Command: "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m work-$HARNESS_RUN_ID"}
+	})
+	closeTemp(r)
+	r.Commit("repo", "README", "")
+	r.Start(agentJob("a", "codex", "Commit.", "auto_accept = true\nworkdir = \"~/repo\"\nworktree = true\nconversation = \"continue\"\nkeep_runs = 1"))
+	commit := func(id int) (tree string) {
+		worked.Store(false)
+		r.OK("trigger", "a")
+		tree = r.WaitRun("a", id, "success").Worktree
+		wantShown(t, r.Git(tree, "log", "--format=%s"), fmt.Sprint("work-", id))
+		return tree
+	}
+	first := commit(1)
+	commit(2)
+	r.Eventually("the first tree to go", func() bool { return !r.Exists(first) && !r.Exists("repo/.git/worktrees/1") })
+	trustTree(r, commit(3))
+
+	takeover := r.Command("takeover", "a", "3")
+	tty := rig.NewTerminal(t, takeover, 120, 60)
+	tty.Shows("All done.")
+	r.Check(takeover.Process.Signal(syscall.SIGTERM))
+	commit(4)
 }
 
 func realCodexCommit(t *testing.T) {

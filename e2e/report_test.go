@@ -136,7 +136,7 @@ func TestReportNamesApprovalsAndHoldsAndFoldsABusyJob(t *testing.T) {
 func TestLaterRunsDoNotPruneAQuestion(t *testing.T) {
 	t.Parallel()
 	asks := writesResult(`{"verdict": "needs_human", "summary": "Which one?"}`)
-	r := startedWith(t, scriptJob("job", "keep_runs = 1", "sh", `[ "$HARNESS_RUN_ID" -gt 2 ] || `+asks))
+	r := startedWith(t, scriptJob("job", "keep_runs = 1\nmax_queue = 1", "sh", `[ "$HARNESS_RUN_ID" -gt 2 ] || `+asks))
 	for range 5 {
 		r.Run("trigger", "job", "--wait")
 	}

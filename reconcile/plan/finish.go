@@ -57,7 +57,7 @@ func (p *planner) finishRun(proc Process) {
 	}
 	r.Error = cmp.Or(j.detail, r.Error)
 	if j.outcome == status.RunBudgetExceeded {
-		r.Error = cmp.Or(overRunCap(proc), p.overDailyCost(), "its cost cannot be measured")
+		r.Error = cmp.Or(overRunCap(proc), p.overDailyCost(), j.detail, "its cost cannot be measured")
 		if j.reason == status.ReasonCostUnknown && unknown != nil {
 			r.Error = unknown.explain()
 		}

@@ -70,6 +70,8 @@ func judgeWork(proc Process) judgement {
 		return failed(status.ReasonSpawnFailed, "its process "+found.StartFailure)
 	case refusalOf(proc) != "" && (found.AgentFailed || !proc.Exit.succeeded()):
 		return failed(refusalOf(proc), "")
+	case found.OverBudget:
+		return judgement{status.RunBudgetExceeded, status.ReasonBudget, "the agent stopped at its budget, by its own prices"}
 	case found.AgentFailed:
 		return failed(status.ReasonAgentError, "")
 	case !proc.Exit.succeeded():

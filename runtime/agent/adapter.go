@@ -41,6 +41,8 @@ type Adapter struct {
 	variable func(in Invocation) string
 	// resume returns the arguments that go on with in.Resume in in.Workdir. It is nil if the CLI cannot.
 	resume func(in Invocation) []string
+	// interactive holds what a takeover adds to resume's arguments.
+	interactive []string
 	// sessionFiles are the patterns, from root, of the file of the session whose id is %s.
 	sessionFiles []string
 	// sessionDir is the query for the directory of the session ?1, where root is a database.

@@ -214,6 +214,7 @@ func claudeMessage(r gjson.Result) (message, bool) {
 		m := message{text: r.Get("result").Str, failed: r.Get("is_error").Bool()}
 		if m.failed {
 			m.text = claudeError(r)
+			m.overBudget = r.Get("subtype").Str == "error_max_budget_usd"
 		}
 		// One of claude's own commands, such as /compact, calls the model without a turn.
 		m.noWork = r.Get("num_turns").Raw == "0" && sum(claudeSpent(r).tokens) == 0

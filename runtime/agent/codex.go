@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"harness/schema"
 )
 
 var _ = register(Adapter{
@@ -22,6 +24,8 @@ var _ = register(Adapter{
 		chosen := place{args: in.AgentArgs}.flag("--cd", "-C") != ""
 		return append(when(!chosen, "--cd", in.Workdir), "resume", in.Resume.ID)
 	},
+	// Its shared server would outlive the screen, with the session's lock and this job's environment.
+	interactive:  []string{"--no-daemon"},
 	sessionFiles: []string{"*/*/*/rollout-*-%s.jsonl"},
 	guard:        avoidSubcommands("fork help resume review"),
 	unrecorded:   "--ephemeral",
@@ -55,7 +59,14 @@ func codexSandbox(in Invocation) (flags []string) {
 	switch {
 	case in.AutoAccept:
 		flags = []string{"--sandbox", "workspace-write"}
-		writable = append(when(in.ResultDir != "", in.ResultDir), commitDirs(in.GitDirs())...)
+		own, common := in.GitDirs()
+		dirs := commitDirs(own, common)
+		if own != common && in.Conversation == schema.ConversationContinue {
+			// A session remembers each --add-dir, and can run no command once an old tree's has been pruned.
+			flags = append(flags, "--config", "sandbox_workspace_write.writable_roots=["+quoteJSON(own)+"]")
+			dirs = dirs[1:]
+		}
+		writable = append(when(in.ResultDir != "", in.ResultDir), dirs...)
 	case in.needsResultGrant():
 		// A --sandbox in agent_args overrides this profile, and --add-dir then serves.
 		profile := fmt.Sprintf(`permissions.harness={extends=":read-only",filesystem={%s="write"}}`, quoteJSON(in.ResultDir))

@@ -14,8 +14,8 @@ type message struct {
 	at   time.Time
 	text string
 	// partOf is the id that the blocks of one message share, where each is a record of its own.
-	partOf         string
-	failed, noWork bool
+	partOf                     string
+	failed, noWork, overBudget bool
 }
 
 // lastMessage is the latest message in a process's own conversation. Those of its sub-agents are left out.
@@ -62,6 +62,7 @@ func (w *watch) ending(t Totals) Ending {
 	return Ending{
 		Answer:      strings.TrimSpace(last.text),
 		Failed:      last.failed,
+		OverBudget:  last.overBudget,
 		NoWork:      last.noWork && t.Calls == 0,
 		DeniedTools: slices.DeleteFunc(slices.Compact(denied), func(name string) bool { return name == "" }),
 		Session:     w.latestSession(),

@@ -107,7 +107,7 @@ func (a *Adapter) Fetch(ctx context.Context, c *Conversation, scratch string, ru
 
 // Interactive returns the argv that opens the CLI's own screen on the conversation in.Resume.
 func (a *Adapter) Interactive(in Invocation) []string {
-	args := slices.Concat([]string{a.Executable}, a.resume(in), modelFlag(in.Harness))
+	args := slices.Concat([]string{a.Executable}, a.resume(in), a.interactive, modelFlag(in.Harness))
 	// Most of agent_args is for a one-shot only, but these say where the login and the sessions are.
 	for _, name := range []string{"--profile", "--session-dir", "--provider"} {
 		value := place{args: in.AgentArgs}.flag(name)

@@ -73,6 +73,8 @@ type Ending struct {
 	Answer string
 	// Failed says that it reported an error as its end, whatever its exit code.
 	Failed bool
+	// OverBudget says that the error was its own cap on cost.
+	OverBudget bool
 	// NoWork says that it reported having made no model call.
 	NoWork bool
 	// DeniedTools names each tool that it was denied, once.

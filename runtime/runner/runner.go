@@ -167,9 +167,9 @@ type Findings struct {
 	Verdict   result.Verdict
 
 	// These are as in agent.Ending.
-	AgentFailed, NoWork bool
-	DeniedTools         []string
-	Session             string
+	AgentFailed, OverBudget, NoWork bool
+	DeniedTools                     []string
+	Session                         string
 }
 
 // Fate is what has become of a process since the last controller.

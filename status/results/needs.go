@@ -114,7 +114,11 @@ func NeedOf(r *status.Record) (need Need, ok bool) {
 		need.Commands = []string{command("approve"), command("reject")}
 	case r.WaitsForPerson():
 		need.Kind = NeedsHuman
-		if r.Session != "" {
+		switch {
+		case r.Session == "":
+		case r.Reason == status.ReasonDenied: // a reply would be denied the same
+			need.Commands = []string{command("retry"), command("takeover")}
+		default:
 			need.Commands = []string{reply, command("retry")}
 		}
 	case r.IsOpenFailure():
@@ -127,6 +131,10 @@ func NeedOf(r *status.Record) (need Need, ok bool) {
 			need.Commands = []string{command("show")}
 		case r.Reason == status.ReasonRemoved:
 			need.Commands = []string{"harness retry NEW --from " + r.Harness}
+		case r.Reason == status.ReasonSpawnFailed && r.ReplyTo != 0:
+			need.Commands = []string{command("retry"), fmt.Sprintf("harness retry %s %d", r.Harness, r.ReplyTo)}
+		case r.Reason == status.ReasonBudget && r.Session != "":
+			need.Commands = []string{reply, logs}
 		case r.Reason == status.ReasonSpawnFailed || r.Reason == status.ReasonWorktree:
 		case !r.StartedAt.IsZero() && !r.OutputPruned:
 			need.Commands = []string{logs, command("retry")}
@@ -159,6 +167,8 @@ func harnessNeed(name string, now status.Transition) (need Need, ok bool) {
 		return Need{}, false
 	case now.Reason == status.ReasonBudget:
 		need.Commands = []string{"harness usage " + name, describe}
+	case now.Reason == status.ReasonCostUnknown: // its message gives the fix
+		need.Commands = []string{describe}
 	default:
 		need.Commands = []string{describe, "harness resume " + name}
 	}

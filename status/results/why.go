@@ -32,6 +32,8 @@ func Why(r *status.Record) string {
 		return ""
 	case r.EndsRejectedLoop():
 		return "its loop reached max_iterations, and the last verdict is still reject"
+	case r.Reason == status.ReasonDenied:
+		return r.Error + ", which auto_accept or agent_args can allow"
 	case r.Error != "":
 		return strings.TrimPrefix(r.Error, fmt.Sprintf("harness %q: ", r.Harness))
 	case r.MissingPath != "":

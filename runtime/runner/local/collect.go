@@ -39,7 +39,7 @@ func (r *Runner) reportPath(run *runInFlight) string {
 // controller does it again if this one ends before the release, so what the run wrote stays until then.
 func (r *Runner) collect(c checkpoint, ending agent.Ending, exit *runner.Exit) {
 	exit.Findings = runner.Findings{
-		AgentFailed: ending.Failed, NoWork: ending.NoWork, DeniedTools: ending.DeniedTools,
+		AgentFailed: ending.Failed, OverBudget: ending.OverBudget, NoWork: ending.NoWork, DeniedTools: ending.DeniedTools,
 	}
 	// A session on record is an offer to reply.
 	if c.Run.IsAgent && c.Subject != nil && c.Subject.Kind.CanResume() {

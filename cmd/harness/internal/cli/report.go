@@ -158,8 +158,11 @@ func (v reportView) account(run *results.Run) string {
 		why = strings.TrimPrefix(why+"; "+run.Unreadable, "; ")
 	}
 	said := run.Result
-	if run.Record.Reason == status.ReasonCheckFailed {
+	switch {
+	case run.Record.Reason == status.ReasonCheckFailed:
 		said = result.Result{Answer: said.CheckOutput, IsOutput: true}
+	case run.Record.Outcome == status.RunBudgetExceeded:
+		said = result.Result{} // it was cut off, so its last words explain nothing
 	}
 	gist := text.Gist(&said, max(v.gistWidth()-len(why), leastGist))
 	if why == "" || gist == "" {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"strconv"
@@ -69,7 +70,7 @@ func replyCommand(a *app) *cobra.Command {
 		Use:   "reply NAME RUN TEXT...",
 		Short: "Answer an agent's run, and have it go on",
 		Long: `Queue a run that resumes that run's conversation, in its tree, with TEXT as the prompt.
-A TEXT of - is read from standard input.`,
+A TEXT of - is read from standard input. Put -- before a TEXT that starts with a dash.`,
 		Example:           `  harness reply fixer 12 "Yes, drop the old column"`,
 		Args:              needs("NAME", "RUN", "TEXT..."),
 		ValidArgsFunction: a.completeName,
@@ -98,6 +99,9 @@ A TEXT of - is read from standard input.`,
 			return a.followUp(ctx, run, wait)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; put -- before a TEXT that starts with a dash", err)
+	})
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "show the new run's output and exit as trigger --wait does")
 	return cmd
 }
