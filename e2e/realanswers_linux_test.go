@@ -39,7 +39,6 @@ func realCodexContinues(t *testing.T) {
 		}
 		return mock.Reply{Command: "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m work-$HARNESS_RUN_ID"}
 	})
-	closeTemp(r)
 	r.Commit("repo", "README", "")
 	r.Start(agentJob("a", "codex", "Commit.", "auto_accept = true\nworkdir = \"~/repo\"\nworktree = true\nconversation = \"continue\"\nkeep_runs = 1"))
 	commit := func(id int) (tree string) {

@@ -62,7 +62,7 @@ func codexSandbox(in Invocation) (flags []string) {
 		own, common := in.GitDirs()
 		dirs := commitDirs(own, common)
 		if own != common && in.Conversation == schema.ConversationContinue {
-			// A session remembers each --add-dir, and can run no command once an old tree's has been pruned.
+			// A session remembers each --add-dir for good, and one that has been pruned can keep its sandbox from starting.
 			flags = append(flags, "--config", "sandbox_workspace_write.writable_roots=["+quoteJSON(own)+"]")
 			dirs = dirs[1:]
 		}
