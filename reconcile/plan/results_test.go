@@ -34,7 +34,7 @@ func TestTheFirstFaultDecidesTheOutcome(t *testing.T) {
 		{func() { found.NoWork = true }, "failed/no_work"},
 		{func() { code = 1 }, "failed"},
 		{func() { found.AgentFailed = true }, "failed/agent_error"},
-		{func() { found.OverBudget = true }, "budget_exceeded/budget"},
+		{func() { found.OverBudget = true }, "budget_exceeded/budget_exceeded"},
 		{func() { found.PreRunFailure = "exited with code 2" }, "failed/pre_run_failed"},
 	} {
 		c.add()
