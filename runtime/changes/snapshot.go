@@ -100,8 +100,12 @@ func (s *snapshot) readFiles(ctx context.Context, scratchDir string) (inner []st
 	if s.Tree, err = s.scratch.run(ctx, "write-tree"); err != nil {
 		return nil, err
 	}
-	s.Uncommitted = s.Head == "" || s.Tree != s.scratch.resolve(ctx, s.Head+"^{tree}")
-	if s.stagedOnly, err = s.hasStagedOnly(ctx, staged); err != nil {
+	var committed string
+	if s.Head != "" {
+		committed = s.scratch.resolve(ctx, s.Head+"^{tree}")
+	}
+	s.Uncommitted = s.Tree != committed
+	if s.stagedOnly, err = s.hasStagedOnly(ctx, staged, committed); err != nil {
 		return nil, err
 	}
 	err = s.scratch.each(ctx, func(entry string) {
@@ -114,9 +118,9 @@ func (s *snapshot) readFiles(ctx context.Context, scratchDir string) (inner []st
 	return slices.Compact(inner), err
 }
 
-// hasStagedOnly reports whether staged, the tree of the index, adds or edits a file that Tree leaves as it is in Head.
-func (s *snapshot) hasStagedOnly(ctx context.Context, staged string) (bool, error) {
-	if staged == "" || staged == s.Tree || s.Head == "" {
+// hasStagedOnly reports whether staged, the tree of the index, adds or edits a file that Tree leaves as it is in committed, the tree of Head.
+func (s *snapshot) hasStagedOnly(ctx context.Context, staged, committed string) (bool, error) {
+	if staged == "" || staged == committed || staged == s.Tree || s.Head == "" {
 		return false, nil
 	}
 	paths := map[string]bool{}

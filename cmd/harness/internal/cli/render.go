@@ -168,13 +168,8 @@ func (a *app) nextRequest(config *spec.Snapshot, h *spec.Harness, eventFile stri
 }
 
 func (a *app) lastRunID(name string) (int64, error) {
-	reader, err := store.OpenReader(a.places.State)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = reader.Close() }()
 	last := runfiles.New(a.places.State).ListJob(name).HighestID
-	runs, err := reader.Runs(name, 1)
+	runs, err := stored(a, func(r *store.Reader) ([]status.Record, error) { return r.Runs(name, 1) })
 	if len(runs) > 0 {
 		last = max(last, runs[0].RunID)
 	}

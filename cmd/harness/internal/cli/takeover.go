@@ -66,12 +66,7 @@ use it or the conversation wait. The job's caps do not apply.`,
 
 // resumableRun reads a run's record with no daemon.
 func (a *app) resumableRun(h *spec.Harness, ref status.RunRef) (status.Record, error) {
-	reader, err := store.OpenReader(a.places.State)
-	if err != nil {
-		return status.Record{}, err
-	}
-	defer func() { _ = reader.Close() }()
-	run, err := reader.Run(ref.Harness, ref.ID)
+	run, err := stored(a, func(r *store.Reader) (status.Record, error) { return r.Run(ref.Harness, ref.ID) })
 	if err != nil {
 		return run, err
 	}
