@@ -18,7 +18,7 @@ func (s *sim) endWith(code int, found runner.Findings) {
 	s.plan()
 }
 
-// Each case has every fault of the cases after it, so that it also tests the order.
+// Each case has every fault of the cases before it, so that it also tests the order.
 func TestTheFirstFaultDecidesTheOutcome(t *testing.T) {
 	code, found := 0, runner.Findings{}
 	for _, c := range []struct {
